@@ -1,0 +1,38 @@
+"""Measures of why networks generalize, with the book that tests them.
+
+>>> import cocolib as cc
+>>> digits = cc.load_dataset("mnist-sample")
+>>> space = cc.Ensemble.random(cc.models.MLP, n=50, seed=0)
+>>> r = cc.invariance(space, digits.images, cc.transforms.Rotation(0, 180), m=100, batches=10)
+>>> r.interval[0] < r.value < r.interval[1]
+True
+"""
+
+from cocolib import models, transforms
+from cocolib.datasets import Dataset, load_dataset
+from cocolib.ensemble import Ensemble
+from cocolib.estimate import Estimate
+from cocolib.measures import (
+    co_complexity,
+    correlated_rademacher,
+    disagreement_rates,
+    dissociation,
+    invariance,
+    rademacher,
+)
+
+__version__ = "0.1.0"
+__all__ = [
+    "Dataset",
+    "Ensemble",
+    "Estimate",
+    "co_complexity",
+    "correlated_rademacher",
+    "disagreement_rates",
+    "dissociation",
+    "invariance",
+    "load_dataset",
+    "models",
+    "rademacher",
+    "transforms",
+]

@@ -1,0 +1,88 @@
+"""The steps of the fast path: each runs one layer of several networks at once.
+
+Activations are laid out as ``(networks, channels, maps, height, width, images)``. The `maps` axis
+holds the turns or scales of an equivariant layer and otherwise has length 1. With images
+innermost, every copy and every maximum runs over contiguous memory, and a convolution is one
+matrix product. Until a layer with weights is reached the network axis has length 1, so the
+patches of the input are gathered once for all networks.
+
+A step takes the activations, then its tensors stacked over the networks, then its options.
+"""
+
+import functools
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cocolib.layers import hermite_profiles
+
+Sizes = tuple[int, ...]
+
+
+def patches(x: Tensor, *, window: Sizes, stride: Sizes, padding: Sizes) -> Tensor:
+    """Move the window around each position into the channels."""
+    x = F.pad(x.flatten(1, 2), (0, 0, padding[1], padding[1], padding[0], padding[0]))
+    windows = x.unfold(2, window[0], stride[0]).unfold(3, window[1], stride[1])
+    return windows.permute(0, 1, 5, 6, 2, 3, 4).flatten(1, 3).unsqueeze(2)
+
+
+def mix(x: Tensor, weight: Tensor, *, maps: int = 1) -> Tensor:
+    """A linear map of the channels. Each run of `maps` outputs becomes one channel."""
+    weight, columns = weight.flatten(2), x.flatten(2)
+    product = weight.flatten(0, 1) @ columns[0] if len(x) == 1 else torch.bmm(weight, columns)
+    return product.view(len(weight), -1, maps * x.shape[2], *x.shape[3:])
+
+
+@functools.lru_cache(maxsize=32)
+def _profile_matrices(size: int, device: torch.device) -> Tensor:
+    """Correlation with each Hermite profile on a line, as matrices: (scale, degree, to, from)."""
+    profiles = hermite_profiles()
+    start = profiles.shape[-1] // 2 + 1
+    bands = F.pad(profiles, (size, size)).unfold(2, size, 1)
+    return bands[:, :, start : start + size].flip(2).contiguous().to(device)
+
+
+def basis_responses(x: Tensor) -> Tensor:
+    """Plain images under the 16 basis functions at each scale, which all networks share."""
+    down, across = (_profile_matrices(size, x.device) for size in x.shape[3:5])
+    rows = torch.einsum("sbxv,gcyvn->gcbsyxn", across, x[:, :, 0])
+    responses = down.transpose(0, 1)[:, None] @ rows.flatten(5).unsqueeze(2)
+    return responses.view(len(x), -1, 4, *x.shape[3:])
+
+
+def scale_convolution(x: Tensor, weight: Tensor) -> Tensor:
+    """Filter along x, mix the channels, filter along y: the basis functions are separable.
+
+    The weight comes as (networks, outputs, degree in y, inputs, degree in x).
+    """
+    networks, outputs, _, inputs, _ = weight.shape
+    height, width, images = x.shape[3:]
+    down, across = (_profile_matrices(size, x.device) for size in (height, width))
+    x = x.expand(networks, -1, -1, -1, -1, -1).permute(2, 4, 0, 1, 3, 5).reshape(4, width, -1)
+    x = (across.flatten(1, 2) @ x).view(4, 4, width, networks, inputs, height, images)
+    x = x.permute(3, 0, 4, 1, 5, 2, 6).reshape(networks, 4, inputs * 4, -1)
+    x = weight.reshape(networks, 1, outputs * 4, inputs * 4) @ x
+    x = down.transpose(1, 2).flatten(2)[:, None] @ x.view(networks, 4, outputs, 4 * height, -1)
+    return x.view(networks, 4, outputs, height, width, images).transpose(1, 2)
+
+
+def pool(x: Tensor, *, window: Sizes, stride: Sizes) -> Tensor:
+    """Maxima over windows of maps, rows and columns, one axis at a time."""
+    for axis in (2, 3, 4):
+        x, *others = x.unfold(axis, window[axis - 2], stride[axis - 2]).unbind(-1)
+        if others:
+            x = torch.maximum(x, others.pop())
+        for other in others:
+            torch.maximum(x, other, out=x)
+    return x
+
+
+def affine(x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
+    """A gain and a shift for each channel: a bias, batch norm, or both."""
+    return torch.addcmul(shift[..., None, None, None, None], gain[..., None, None, None, None], x)
+
+
+def flatten(x: Tensor) -> Tensor:
+    """Move maps, rows and columns into the channels."""
+    return x.flatten(1, 4)[:, :, None, None, None]
