@@ -64,8 +64,9 @@ def _translate(layer: Any, rank: int) -> tuple[list[_Stage], int]:
         return [_Stage(kernels.flatten)], 2
     if kind is nn.Linear and rank == 2:
         return [_Stage(kernels.mix, (layer.weight,))], 2
-    if kind is nn.Conv2d and rank == 4 and not isinstance(layer.padding, str):
-        if (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros"):
+    if kind is nn.Conv2d and rank == 4:
+        plain = (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros")
+        if plain and not isinstance(layer.padding, str):
             shape = {"window": layer.kernel_size, "stride": layer.stride, "padding": layer.padding}
             return [_Stage(kernels.patches, (), shape), _Stage(kernels.mix, (layer.weight,))], 4
     if kind is P4Conv and rank > 2:
@@ -169,7 +170,10 @@ class Batch:
         evaluations = max(1, budget // width)
         count = max(math.isqrt(16 * evaluations), evaluations // len(networks))
         count = max(1, min(count, evaluations, 2 * budget // shared_width))
-        count = min(len(images), count - count % 16 or count)  # whole vector registers
+        wanted = len(images)
+        if count >= 16:  # whole vector registers, and few shapes for oneDNN to compile
+            images = torch.cat([images, images[:1].expand(-wanted % 16, -1, -1, -1)])
+            count = min(len(images), count - count % 16)
         group = max(1, evaluations // count)
         stages, columns = self._select(networks), []
         for part in images.split(count):
@@ -183,7 +187,7 @@ class Batch:
                     x = stage(x, slice(start, start + group))
                 rows.append(x.flatten(1, 4))
             columns.append(torch.cat(rows))
-        return torch.cat(columns, 2)
+        return torch.cat(columns, 2)[:, :, :wanted]
 
 
 def _images_last(images: Tensor) -> Tensor:

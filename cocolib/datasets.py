@@ -167,6 +167,9 @@ def _folder(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
     sizes = [picture.size for picture in pictures]
     size = max(sorted(set(sizes)), key=sizes.count)
     mode = "L" if all(picture.mode in ("1", "L", "LA") for picture in pictures) else "RGB"
-    pixels = np.stack([p.convert(mode).resize(size, Image.Resampling.BILINEAR) for p in pictures])
+    resized = [
+        picture.convert(mode).resize(size, Image.Resampling.BILINEAR) for picture in pictures
+    ]
+    pixels = np.stack([np.asarray(picture) for picture in resized])
     pixels = pixels.reshape(*pixels.shape[:3], -1).transpose(0, 3, 1, 2)
     return pixels, np.array(labels, dtype=int if all(map(str.isdecimal, labels)) else str)

@@ -118,7 +118,7 @@ class Ensemble:
         threads = torch.get_num_threads() if on_cpu else 1
         rows, columns = _TILE if on_cpu else (16 * _TILE[0], 16 * _TILE[1])
         if threads > 1 and len(networks) < 4 * threads * rows:
-            columns = min(columns, 16 * math.ceil(len(images) / (32 * threads)))
+            columns = min(columns, 16 * math.ceil(len(images) / (16 * threads)))
 
         def fill(tile: tuple[slice, slice]) -> None:
             x, budget = images[tile[1]].to(self.device), _CPU_BUDGET if on_cpu else _GPU_BUDGET

@@ -10,6 +10,8 @@ A step takes the activations, then its tensors stacked over the networks, then i
 """
 
 import functools
+import itertools
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +20,7 @@ from torch import Tensor
 from cocolib.layers import hermite_profiles
 
 Sizes = tuple[int, ...]
+_LARGE = 2**21  # multiplications in a product that repay the cost of calling oneDNN
 
 
 def patches(x: Tensor, *, window: Sizes, stride: Sizes, padding: Sizes) -> Tensor:
@@ -27,10 +30,36 @@ def patches(x: Tensor, *, window: Sizes, stride: Sizes, padding: Sizes) -> Tenso
     return windows.permute(0, 1, 5, 6, 2, 3, 4).flatten(1, 3).unsqueeze(2)
 
 
+@functools.cache
+def _onednn() -> Callable[[Tensor, Tensor], Tensor] | None:
+    """oneDNN's matrix product, if this build has one that works. PyTorch's own is the fallback.
+
+    On AMD processors it is twice as fast as ``torch.mm``, whose MKL leaves AVX-512 unused there.
+    """
+
+    def product(left: Tensor, right: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+
+    left, right = torch.arange(6.0).view(2, 3), torch.arange(12.0).view(3, 4)
+    try:
+        usable = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        return product if usable and torch.equal(product(left, right), left @ right) else None
+    except (AttributeError, RuntimeError):  # the operator is not a public one
+        return None
+
+
+def _products(left: Tensor, right: Tensor) -> Tensor:
+    """``left @ right`` for two stacks of matrices."""
+    large = left.device.type == "cpu" and left.shape[1] * right[0].numel() >= _LARGE
+    if not (large and (product := _onednn())):
+        return torch.bmm(left, right)
+    results = [product(a, b) for a, b in zip(left.contiguous(), right.contiguous(), strict=True)]
+    return torch.stack(results) if len(results) > 1 else results[0][None]
+
+
 def mix(x: Tensor, weight: Tensor, *, maps: int = 1) -> Tensor:
     """A linear map of the channels. Each run of `maps` outputs becomes one channel."""
-    weight, columns = weight.flatten(2), x.flatten(2)
-    product = weight.flatten(0, 1) @ columns[0] if len(x) == 1 else torch.bmm(weight, columns)
+    product = _products(weight.reshape(len(x), -1, x.shape[1]), x.flatten(2))
     return product.view(len(weight), -1, maps * x.shape[2], *x.shape[3:])
 
 
@@ -61,10 +90,14 @@ def scale_convolution(x: Tensor, weight: Tensor) -> Tensor:
     down, across = (_profile_matrices(size, x.device) for size in (height, width))
     x = x.expand(networks, -1, -1, -1, -1, -1).permute(2, 4, 0, 1, 3, 5).reshape(4, width, -1)
     x = (across.flatten(1, 2) @ x).view(4, 4, width, networks, inputs, height, images)
-    x = x.permute(3, 0, 4, 1, 5, 2, 6).reshape(networks, 4, inputs * 4, -1)
-    x = weight.reshape(networks, 1, outputs * 4, inputs * 4) @ x
-    x = down.transpose(1, 2).flatten(2)[:, None] @ x.view(networks, 4, outputs, 4 * height, -1)
-    return x.view(networks, 4, outputs, height, width, images).transpose(1, 2)
+    x, down = x.permute(3, 0, 4, 1, 5, 2, 6), down.transpose(1, 2).flatten(2)
+    weight = weight.reshape(networks, 1, outputs * 4, inputs * 4)
+    result = x.new_empty(networks, 4, outputs, height, width * images)
+    for network, scale in itertools.product(range(networks), range(4)):  # each fits in the cache
+        mixed = _products(weight[network], x[network, scale].reshape(1, inputs * 4, -1))
+        mixed = mixed.view(outputs, 4 * height, -1)
+        result[network, scale] = torch.bmm(down[scale].expand(outputs, -1, -1), mixed)
+    return result.view(networks, 4, outputs, height, width, images).transpose(1, 2)
 
 
 def pool(x: Tensor, *, window: Sizes, stride: Sizes) -> Tensor:
@@ -80,7 +113,7 @@ def pool(x: Tensor, *, window: Sizes, stride: Sizes) -> Tensor:
 
 def affine(x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
     """A gain and a shift for each channel: a bias, batch norm, or both."""
-    return torch.addcmul(shift[..., None, None, None, None], gain[..., None, None, None, None], x)
+    return (x * gain[..., None, None, None, None]).add_(shift[..., None, None, None, None])
 
 
 def flatten(x: Tensor) -> Tensor:

@@ -1,0 +1,57 @@
+"""What every experiment is made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+from cocolib.devices import resolve_device
+from cocolib.estimate import Estimate
+from cocolib.inputs import whole_number
+
+Row = dict[str, str | float]
+
+
+def summary(estimate: Estimate) -> Row:
+    low, high = estimate.interval
+    return {"value": estimate.value, "stderr": estimate.stderr, "low": low, "high": high}
+
+
+def _device(name: str, _: str) -> str:
+    resolve_device(name)
+    return name.lower()
+
+
+# A parameter's annotation gives its type, then a function of (value, name) that checks it.
+Count = Annotated[int, whole_number]
+Index = Annotated[int, lambda value, name: whole_number(value, name, least=0)]
+Device = Annotated[str, _device]
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A piece of work whose rows depend only on its fields, its data and its code."""
+
+    timed: ClassVar[tuple[str, ...]] = ()
+    """Columns that measure the machine. A unit that has any is never answered from the cache."""
+
+    def data(self) -> str | None:
+        """The checksum of the data that the unit reads, if any."""
+        return None
+
+    def seconds(self) -> float:
+        """Roughly how long it takes on two cores."""
+        raise NotImplementedError
+
+    def run(self, device: str) -> list[Row]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameters:
+    """What every chapter takes."""
+
+    seed: Index = 0
+    device: Device = "auto"
+
+    def units(self) -> Sequence[Unit]:
+        return []

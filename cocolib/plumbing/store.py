@@ -1,0 +1,139 @@
+"""Finished units on disk, each with the provenance of its rows."""
+
+import ast
+import dataclasses
+import datetime
+import functools
+import hashlib
+import json
+import math
+import platform
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import cocolib
+from cocolib.devices import resolve_device
+from cocolib.experiments.base import Unit
+from cocolib.files import atomic
+
+FORMAT = 1
+"""The version of cached units and of records."""
+
+PACKAGE = Path(cocolib.__file__).parent
+Result = dict[str, Any]
+
+
+def _imports(source: bytes) -> set[str]:
+    names = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.ImportFrom) and node.module:
+            names |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+        elif isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+    return {name for name in names if name.startswith("cocolib.")}
+
+
+@functools.cache  # as the code in memory does, this stays as it was when first used
+def source_digest(module: str) -> str:
+    """A digest of a module of cocolib and of every such module that it imports, at any depth."""
+    sources, waiting = dict[str, bytes](), {module}
+    while waiting:
+        name = waiting.pop()
+        path = PACKAGE.joinpath(*name.split(".")[1:])
+        path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+        sources[name] = path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
+        waiting |= _imports(sources[name]) - set(sources)
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
+
+
+def fields(unit: Unit) -> dict[str, Any]:
+    """A unit's fields as JSON gives them back."""
+    return json.loads(json.dumps(dataclasses.asdict(unit)))
+
+
+def identity(unit: Unit) -> dict[str, Any]:
+    """All that a unit's rows depend on."""
+    code = source_digest(type(unit).__module__)
+    return {"kind": type(unit).__name__, "unit": fields(unit), "data": unit.data(), "code": code}
+
+
+@functools.cache
+def _commit() -> str | None:
+    def git(*arguments: str) -> str:
+        return subprocess.check_output(["git", "-C", str(PACKAGE), *arguments], text=True).strip()
+
+    if not (PACKAGE.parent / ".git").exists():
+        return None
+    try:
+        return git("rev-parse", "--short=12", "HEAD") + "+edits" * bool(git("status", "-s", "."))
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def _hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.split(":", 1)[1].strip() for line in lines if line.startswith("model name")]
+    return f"{names[0] if names else platform.machine()}, {torch.get_num_threads()} threads"
+
+
+def _stored(value: Any) -> Any:
+    if not isinstance(value, float):
+        return value
+    return float(f"{value:.7g}") if math.isfinite(value) else None  # JSON has no NaN
+
+
+def compute(unit: Unit, device: str) -> Result:
+    """Run a unit."""
+    known, commit, place, start = (
+        identity(unit),
+        _commit(),
+        resolve_device(device),
+        time.monotonic(),
+    )
+    rows = unit.run(device)
+    return known | {
+        "commit": commit,
+        "versions": {
+            "cocolib": cocolib.__version__,
+            "python": platform.python_version(),
+            "torch": str(torch.__version__),
+            "numpy": np.__version__,
+        },
+        "device": f"{place.type}: {_hardware(place)}",
+        "date": datetime.datetime.now(datetime.UTC).date().isoformat(),
+        "seconds": round(time.monotonic() - start, 2),
+        "rows": [{name: _stored(value) for name, value in row.items()} for row in rows],
+    }
+
+
+class Cache:
+    """A folder with one JSON file for each finished unit, named by the digest of its identity."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def _path(self, known: dict[str, Any]) -> Path:
+        digest = hashlib.sha256(json.dumps(known, sort_keys=True).encode()).hexdigest()
+        return self.folder / f"{known['kind'].lower()}-{digest[:20]}.json"
+
+    def get(self, unit: Unit) -> Result | None:
+        """The stored result, or None if there is none that can be trusted."""
+        known = identity(unit)
+        try:
+            result = json.loads(self._path(known).read_text(encoding="utf-8"))
+            whole = result.pop("format") == FORMAT and result["rows"]
+        except (OSError, ValueError, LookupError, AttributeError, TypeError):
+            return None
+        return result if whole and not unit.timed and known.items() <= result.items() else None
+
+    def put(self, unit: Unit, result: Result) -> None:
+        with atomic(self._path(identity(unit))) as partial:
+            partial.write_text(json.dumps({"format": FORMAT} | result), encoding="utf-8")
