@@ -18,7 +18,7 @@ import torch
 
 import cocolib
 from cocolib.devices import resolve_device
-from cocolib.experiments.base import Unit
+from cocolib.experiments.base import Parameters, Unit
 from cocolib.files import atomic
 
 FORMAT = 1
@@ -51,8 +51,8 @@ def source_digest(module: str) -> str:
     return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
 
 
-def fields(unit: Unit) -> dict[str, Any]:
-    """A unit's fields as JSON gives them back."""
+def fields(unit: Unit | Parameters) -> dict[str, Any]:
+    """The fields, as JSON gives them back."""
     return json.loads(json.dumps(dataclasses.asdict(unit)))
 
 

@@ -1,0 +1,174 @@
+"""Recorded runs: one JSON file for each experiment, in the format that the manual describes."""
+
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pandas as pd
+
+from cocolib.experiments.base import Parameters, Unit
+from cocolib.files import atomic
+from cocolib.plumbing import runner, store
+from cocolib.plumbing.parameters import resolve
+from cocolib.plumbing.store import FORMAT, PACKAGE, Result
+
+SOURCE = PACKAGE / "_book" if (PACKAGE / "_book").is_dir() else PACKAGE.parent
+"""The folder that holds ``book/``: inside an installed package, or else the checkout."""
+
+DATA_NAMES = {"mnist": "MNIST", "stl10": "STL-10", "mnist-sample": "MNIST sample"}
+_SIZES = {
+    "n_networks": "{} networks",
+    "m": "m = {}",
+    "batches": "{} batches",
+    "replicates": "{} replicates",
+    "trials": "{} trials",
+    "problems": "{} random problems",
+}
+_TOLERANCE = 0.02  # another processor may round a few near-ties the other way
+
+
+@dataclass(frozen=True)
+class Run:
+    """An experiment's finished units, and the fields of those that it still lacks."""
+
+    experiment: str
+    parameters: dict[str, Any]
+    units: list[Result]
+    missing: list[dict[str, Any]] = field(default_factory=list)
+    canary: list[Result] = field(default_factory=list)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Every row, with the fields of its unit."""
+        return pd.DataFrame(
+            {"kind": unit["kind"], **unit["unit"], **row}
+            for unit in self.units
+            for row in unit["rows"]
+        )
+
+    @property
+    def size(self) -> str:
+        """What was run, in words. Anything smaller than the `paper` preset is called reduced."""
+        paper = dataclasses.asdict(resolve(self.experiment, "paper", {}))
+        sizes = {name: n for name in _SIZES if isinstance(n := self.parameters.get(name), int)}
+        data = self.parameters.get("dataset", [])
+        words = [" and ".join(DATA_NAMES.get(name, Path(name).name) for name in data)] * bool(data)
+        words += [
+            _SIZES[name].format(n).removesuffix("es" if n == 1 else " ")
+            for name, n in sizes.items()
+            if (name, n) != ("replicates", 1)
+        ]
+        reduced = "mnist-sample" in data or any(n < paper[name] for name, n in sizes.items())
+        words += ["reduced"] * reduced + [f"{len(self.missing)} units not run"] * bool(self.missing)
+        return ", ".join(words)
+
+
+def path_of(experiment: str) -> Path:
+    folder = os.environ.get("COCOLIB_RESULTS") or SOURCE / "book" / "results"
+    return Path(folder).expanduser() / f"{experiment}.json"
+
+
+def load(experiment: str) -> Run | None:
+    """The experiment's record, or None if it has none."""
+    path = path_of(experiment)
+    if not path.exists():
+        return None
+    try:
+        content = json.loads(path.read_bytes())
+        if (version := content.pop("format")) == FORMAT:
+            return Run(**content)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"The record {path} is damaged ({error}). Restore or delete it.") from None
+    raise ValueError(f"{path} has format {version}, and this cocolib reads {FORMAT}. Upgrade it.")
+
+
+def _save(run: Run) -> None:
+    def lines(value: Any) -> str:  # a line for each unit, so that a diff shows what was added
+        if isinstance(value, list) and value:
+            return "[\n" + ",\n".join(json.dumps(v, separators=(",", ":")) for v in value) + "\n]"
+        return json.dumps(value)
+
+    parts = [f'"{key}": {lines(value)}' for key, value in ({"format": FORMAT} | vars(run)).items()]
+    with atomic(path_of(run.experiment)) as partial:
+        partial.write_text("{\n" + ",\n".join(parts) + "\n}\n", encoding="utf-8")
+
+
+def canary(experiment: str) -> list[Result]:
+    """What today's code gives at a tiny size on the bundled sample, less any timings."""
+    found = []
+    for unit in resolve(experiment, "canary", {}).units():
+        rows = store.compute(unit, "cpu")["rows"]
+        rows = [{key: row[key] for key in row if key not in unit.timed} for row in rows]
+        found.append({"unit": store.fields(unit), "rows": rows})
+    return found
+
+
+def differences(old: Any, new: Any, where: str = "canary") -> Iterator[str]:
+    """Where two canaries differ by more than rounding explains."""
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+        for key in old:
+            yield from differences(old[key], new[key], f"{where}.{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(pair[0], pair[1], f"{where}[{index}]")
+    elif old != new:
+        numbers = isinstance(old, int | float) and isinstance(new, int | float)
+        if not (numbers and math.isclose(old, new, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)):
+            yield f"{where}: {old!r:.80} became {new!r:.80}"
+
+
+def _key(kind: str, fields: dict[str, Any]) -> str:
+    return json.dumps([kind, fields], sort_keys=True)
+
+
+def _kept(experiment: str, plan: dict[str, Unit], fresh: list[Result]) -> dict[str, Result]:
+    """The recorded units that may stand until this run replaces them."""
+    old = load(experiment)
+    if old is None:
+        return {}
+    units = {_key(unit["kind"], unit["unit"]): unit for unit in old.units}
+    if lost := units.keys() - plan.keys():
+        raise ValueError(
+            f"The record {path_of(experiment)} ({old.size}) has {len(lost)} units that this run "
+            "would drop. Delete it to replace it, or set COCOLIB_RESULTS to another folder."
+        )
+    if any(differences(old.canary, fresh)):
+        return {}
+    return {key: unit for key, unit in units.items() if unit["data"] == plan[key].data()}
+
+
+def record(experiment: str, parameters: Parameters, cache: store.Cache) -> Run:
+    """Run an experiment, and rewrite its record after each unit. Missing units come first."""
+    units: Sequence[Unit] = parameters.units()
+    plan = {_key(type(unit).__name__, store.fields(unit)): unit for unit in units}
+    path = path_of(experiment)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path.with_suffix(".lock"), timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise ValueError(f"Another run is writing the record {path}.") from None
+    try:
+        fresh = canary(experiment)
+        done = _kept(experiment, plan, fresh)
+        for key, result in done.items():
+            if store.identity(plan[key]).items() <= result.items():
+                cache.put(plan[key], result)  # so a committed part resumes on any machine
+        order = sorted(plan, key=lambda key: (cache.get(plan[key]) is None, key in done))
+        results = runner.run([plan[key] for key in order], parameters.device, cache)
+        run = Run(experiment, store.fields(parameters), [])
+        for key, result in zip(order, results, strict=True):
+            done[key] = result
+            missing = [store.fields(unit) for name, unit in plan.items() if name not in done]
+            finished = [done[name] for name in plan if name in done]
+            run = Run(experiment, run.parameters, finished, missing, fresh)
+            _save(run)
+        return run
+    finally:
+        lock.release()
