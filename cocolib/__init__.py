@@ -8,7 +8,7 @@
 True
 """
 
-from cocolib import models, transforms
+from cocolib import bounds, exact, models, transforms
 from cocolib.datasets import Dataset, load_dataset
 from cocolib.ensemble import Ensemble
 from cocolib.estimate import Estimate
@@ -26,10 +26,12 @@ __all__ = [
     "Dataset",
     "Ensemble",
     "Estimate",
+    "bounds",
     "co_complexity",
     "correlated_rademacher",
     "disagreement_rates",
     "dissociation",
+    "exact",
     "invariance",
     "load_dataset",
     "models",

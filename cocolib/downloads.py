@@ -69,9 +69,8 @@ def _copy(url: str, path: Path, timeout: float, report: Report) -> None:
 def shrink_stl10(records: bytes) -> np.ndarray:
     """STL-10's 96x96 column-major records as uint8 ``(n, 28, 28, 3)``, resized bilinearly."""
     images = np.frombuffer(records, np.uint8).reshape(-1, 3, 96, 96).transpose(0, 3, 2, 1)
-    return np.stack(
-        [Image.fromarray(image).resize((28, 28), Image.Resampling.BILINEAR) for image in images]
-    )
+    small = (Image.fromarray(image).resize((28, 28), Image.Resampling.BILINEAR) for image in images)
+    return np.stack([np.asarray(image) for image in small])
 
 
 def _convert_stl10(archive: Path, target: Path) -> None:

@@ -48,7 +48,7 @@ def _onednn() -> Callable[[Tensor, Tensor], Tensor] | None:
         return None
 
 
-def _products(left: Tensor, right: Tensor) -> Tensor:
+def products(left: Tensor, right: Tensor) -> Tensor:
     """``left @ right`` for two stacks of matrices."""
     large = left.device.type == "cpu" and left.shape[1] * right[0].numel() >= _LARGE
     if not (large and (product := _onednn())):
@@ -59,7 +59,7 @@ def _products(left: Tensor, right: Tensor) -> Tensor:
 
 def mix(x: Tensor, weight: Tensor, *, maps: int = 1) -> Tensor:
     """A linear map of the channels. Each run of `maps` outputs becomes one channel."""
-    product = _products(weight.reshape(len(x), -1, x.shape[1]), x.flatten(2))
+    product = products(weight.reshape(len(x), -1, x.shape[1]), x.flatten(2))
     return product.view(len(weight), -1, maps * x.shape[2], *x.shape[3:])
 
 
@@ -94,7 +94,7 @@ def scale_convolution(x: Tensor, weight: Tensor) -> Tensor:
     weight = weight.reshape(networks, 1, outputs * 4, inputs * 4)
     result = x.new_empty(networks, 4, outputs, height, width * images)
     for network, scale in itertools.product(range(networks), range(4)):  # each fits in the cache
-        mixed = _products(weight[network], x[network, scale].reshape(1, inputs * 4, -1))
+        mixed = products(weight[network], x[network, scale].reshape(1, inputs * 4, -1))
         mixed = mixed.view(outputs, 4 * height, -1)
         result[network, scale] = torch.bmm(down[scale].expand(outputs, -1, -1), mixed)
     return result.view(networks, 4, outputs, height, width, images).transpose(1, 2)

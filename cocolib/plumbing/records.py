@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -103,7 +104,8 @@ def canary(experiment: str) -> list[Result]:
     """What today's code gives at a tiny size on the bundled sample, less any timings."""
     found = []
     for unit in resolve(experiment, "canary", {}).units():
-        rows = store.compute(unit, "cpu")["rows"]
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # tiny on purpose
+            rows = store.compute(unit, "cpu")["rows"]
         rows = [{key: row[key] for key in row if key not in unit.timed} for row in rows]
         found.append({"unit": store.fields(unit), "rows": rows})
     return found
