@@ -21,6 +21,7 @@ dependencies:
   - pytest>=8
   - ruff
   - mypy
+  - nodejs  # npm fetches the scripts that let the site work offline
   - pip
   - pip:
       - sphinx-proof>=0.3

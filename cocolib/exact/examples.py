@@ -20,7 +20,7 @@ SMALL = {
 
 
 class Certain(NamedTuple):
-    """A quantity is at least `least` on almost every sample, and its bound is at most `bound`."""
+    """A closed form: some quantity is at least `least`, its bound at most `bound`."""
 
     least: float
     bound: float
@@ -54,6 +54,15 @@ def mostly_wrong(points: int = 1024, m: int = 32, delta: float = 0.05) -> Certai
     anchored = max(0, 1 - (m - 1) / (points - 1)) / 2  # at least this
     bound = bounds.theorem_6_printed(0, 0.5, anchored, alpha=0, beta=0, m=m, delta=delta)
     return Certain(1 - m / points, bound)
+
+
+def half_right(points: int = 10**6, m: int = 100) -> Certain:
+    """Remark 6: the mean training error, and Theorem 6's first term at its largest.
+
+    As `mostly_wrong`, but a function may be right on at most m/2 points; m is even.
+    """
+    training = 0.5 - 0.5 / math.sqrt(m) - m / (2 * points)
+    return Certain(training, 0.25 / math.sqrt(m) + m**2 / (4 * (points - 1)))
 
 
 def random_problem(seed: int, index: int = 0) -> Problem:

@@ -130,7 +130,7 @@ class Parameters(trial.Parameters):
 
     def units(self) -> list[Rates | WholeCell]:
         trials = list(self.trials())
-        cell = WholeCell(**trials[0] | {"architecture": "cnn"}, transform="rotation")
+        cell = replace(WholeCell(**trials[0], transform="rotation"), architecture="cnn")
         factors = dict.fromkeys((1, self.growth))
         cells = [
             replace(cell, n_networks=a * self.n_networks, m=b * self.m)

@@ -1,6 +1,6 @@
 """Every statement of the theory, tested on the book's examples and on random problems."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -15,12 +15,13 @@ Statement = Annotated[str, lambda value, _: choice("statement", value, STATEMENT
 SIZES = 1, 2, 3, 4
 """Each example is tested at all these values of m, and each random problem at one."""
 
-_CLOSED_FORMS = {
+_CLOSED_FORMS: dict[str, Callable[[], examples.Certain]] = {
     **dict.fromkeys(
         ("theorem-3", "corollary-3.1", "theorem-4", "theorem-7", "equation-23"), examples.memoriser
     ),
     "corollary-5.1": examples.two_halves,
     "theorem-6": examples.mostly_wrong,
+    "training-error": examples.half_right,
 }
 
 

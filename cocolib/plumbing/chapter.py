@@ -48,6 +48,10 @@ class Chapter:
                 "the paper measures none of these architectures under these transforms."
             )
 
+    def seconds(self) -> float:
+        """Roughly how long the units that the cache lacks will take."""
+        return sum(unit.seconds() for unit in self._units if self._cache.get(unit) is None)
+
     def run(self) -> Run:
         """Compute what the cache lacks. With ``record`` set, the run becomes the record."""
         if self._record:

@@ -1,0 +1,29 @@
+# Each target sets up .venv if need be: from environment.yml where micromamba, mamba or conda is
+# on PATH, and with venv and pip otherwise. `make CONDA= book` forces pip.
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) >/dev/null && echo $(tool))))
+PYTHON ?= python3
+PRESET ?= quick
+RUN = PATH="$$PWD/.venv/bin:$$PATH"
+
+.PHONY: book test lab
+
+book: .venv/ready
+	$(RUN) cocolib build --preset $(PRESET)
+
+test: .venv/ready
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) pytest
+
+lab: .venv/ready
+	$(RUN) jupyter lab book
+
+.venv/ready: environment.yml pyproject.toml
+ifneq ($(CONDA),)
+	test -x .venv/bin/python || $(CONDA) env create --yes --quiet --prefix ./.venv --file environment.yml
+else
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+endif
+	.venv/bin/python -m pip install --quiet --editable ".[lab,test]"
+	touch $@

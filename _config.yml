@@ -1,0 +1,22 @@
+# `cocolib build` executes the chapters with papermill, then builds a copy of the book with this file.
+title: cocolib
+author: the cocolib contributors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [".*", tests, cocolib, _build]
+execute:
+  execute_notebooks: "off"
+  stderr_output: remove  # progress lines
+bibtex_bibfiles: [book/references.bib]
+sphinx:
+  extra_extensions: [sphinx_proof]
+  config:
+    nb_render_markdown_format: myst
+    nb_code_prompt_show: "Show the code"
+    nb_code_prompt_hide: "Hide the code"
+    bibtex_reference_style: author_year
+    html_static_path: [book/static]
+    html_css_files: [book.css]
+    html_js_files: [book.js]
+    html_context: {default_mode: light}
+    html_theme_options: {navbar_persistent: []}

@@ -1,0 +1,83 @@
+"""The ``cocolib`` command."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import cocolib
+from cocolib.datasets import NAMES
+from cocolib.downloads import download
+from cocolib.files import user_folder
+from cocolib.inputs import unknown, whole_number
+from cocolib.plumbing import findings, runner, store
+from cocolib.plumbing.build import build
+from cocolib.plumbing.parameters import PRESETS, resolve
+from cocolib.plumbing.records import Run
+
+
+def _build(options: argparse.Namespace) -> None:
+    overrides = dict(options.p) | ({"record": True} if options.record else {})
+    if "preset" in overrides:
+        raise unknown("parameter", "preset", ["--preset"])
+    only = [name.strip() for text in options.only for name in text.split(",")]
+    timeout = None if options.timeout is None else whole_number(options.timeout, "--timeout")
+    page = build(
+        options.out, preset=options.preset, only=only, overrides=overrides, timeout=timeout
+    )
+    print(f"The book is at {page.as_uri()}")
+
+
+def _data(options: argparse.Namespace) -> None:
+    if not options.timeout > 0:
+        raise ValueError(f"--timeout must be a positive number of seconds; got {options.timeout}")
+    for name in options.names:
+        download(name, mirrors=options.mirror, timeout=options.timeout, report=runner.say)
+        print(f"{name} is ready. The data folder is {user_folder('data')}.")
+
+
+def _benchmark(options: argparse.Namespace) -> None:
+    given = {"dataset": "mnist-sample", "growth": 1} | dict(options.p)
+    parameters = resolve("speed", options.preset, given)
+    cache = store.Cache(user_folder("units"))
+    results = list(runner.run(parameters.units(), parameters.device, cache))
+    run = Run("speed", store.fields(parameters), results)
+    print(f"{results[0]['device']}; torch {results[0]['versions']['torch']}\n{run.size}")
+    for title, table in findings.speed_tables(run).items():
+        print(f"\n{title}\n{table.to_string(index=False, float_format='{:.2f}'.format)}")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="cocolib", description="Build and run the cocolib book.")
+    parser.add_argument("--version", action="version", version=cocolib.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    command = commands.add_parser("build", help="execute the chapters and make the site")
+    command.set_defaults(run=_build)
+    command.add_argument("--preset", default="quick", help=", ".join(PRESETS))
+    command.add_argument(
+        "--only", action="append", default=[], metavar="CHAPTER", help="execute just this chapter"
+    )
+    command.add_argument(
+        "--out", type=Path, default=Path("_build"), metavar="DIR", help="the site goes in DIR/html"
+    )
+    command.add_argument("--record", action="store_true", help="make this run the record")
+    command.add_argument("--timeout", type=float, metavar="SECONDS", help="the limit for one cell")
+    runner.add_overrides(command)
+
+    command = commands.add_parser("data", help="download and verify a data set")
+    command.set_defaults(run=_data)
+    command.add_argument("names", nargs="+", metavar="NAME", help=", ".join(NAMES[1:]))
+    command.add_argument(
+        "--mirror", action="append", default=[], metavar="URL", help="use this instead of the usual"
+    )
+    command.add_argument(
+        "--timeout", type=float, default=30, metavar="SECONDS", help="wait so long for a mirror"
+    )
+
+    command = commands.add_parser("benchmark", help="time the fast path against a plain loop")
+    command.set_defaults(run=_benchmark)
+    command.add_argument("--preset", default="full", help="the sizes; by default the published")
+    runner.add_overrides(command)
+
+    options = parser.parse_args(arguments)
+    return runner.exit_status(lambda: options.run(options))

@@ -1,0 +1,66 @@
+"""The book's look: one colour, marker and name for each architecture, and a grid of panels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#666"
+PALETTE = BLUE, ORANGE, GREEN, RED, PINK, GREY
+NAMES = {
+    "mlp": "MLP",
+    "cnn": "CNN",
+    "se-cnn": "SE-CNN",
+    "re-cnn": "RE-CNN",
+    "re-cnn-exact": "exact RE-CNN",
+}
+
+mpl.rcParams.update(
+    {
+        "axes.prop_cycle": mpl.cycler(color=PALETTE),
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.titlesize": 10,
+        "font.size": 9.5,
+        "legend.frameon": False,
+        "lines.markersize": 4.5,
+    }
+)
+
+
+def style(architecture: str) -> dict[str, Any]:
+    """Keywords that draw an architecture as it appears throughout the book."""
+    index = list(NAMES).index(architecture)
+    return {"color": PALETTE[index], "marker": "os^Dv"[index], "label": NAMES[architecture]}
+
+
+def panels(
+    count: int = 1, *, columns: int = 2, height: float = 2.7, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure as wide as the page, with `count` axes in rows of `height` inches."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(7.2, rows * height + 0.4), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def legend(figure: Figure, *, columns: int = 5) -> None:
+    """One legend above the panels, naming each label once."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries = entries | dict(zip(labels, handles, strict=True)) | entries
+    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=columns)
+
+
+def band(axes: Axes, x: Sequence[float], rows: Any, **options: Any) -> None:
+    """A line through ``rows.value``, shaded from ``rows.low`` to ``rows.high``."""
+    (line,) = axes.plot(x, rows["value"], **options)
+    low, high = rows["low"].astype(float), rows["high"].astype(float)
+    axes.fill_between(x, low, high, color=line.get_color(), alpha=0.18, linewidth=0)
