@@ -6,7 +6,7 @@
 (Fraction(1, 2), Fraction(0, 1), Fraction(1, 4))
 """
 
-from cocolib.exact.failures import BOUNDS, bound, failure_probability
+from cocolib.exact.failures import BOUNDS, bound, bounded_law, failure_probability
 from cocolib.exact.matching import matched_complexity
 from cocolib.exact.measures import Growth, Measures
 from cocolib.exact.problem import Problem, all_functions, mean
@@ -20,6 +20,7 @@ __all__ = [
     "TooLarge",
     "all_functions",
     "bound",
+    "bounded_law",
     "failure_probability",
     "matched_complexity",
     "mean",

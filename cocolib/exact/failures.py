@@ -7,7 +7,7 @@ from typing import Any
 
 from cocolib import bounds
 from cocolib.exact.matching import matched_complexity
-from cocolib.exact.problem import Problem
+from cocolib.exact.problem import Distribution, Problem
 from cocolib.inputs import choice
 
 # Each bound's function, and the measures that it takes.
@@ -57,6 +57,14 @@ def bound(problem: Problem, name: str, *, m: int, delta: Any) -> float:
     return formula(*(getattr(q, measure) for measure in measures.split()), **size)
 
 
+def bounded_law(problem: Problem, name: str, *, m: int) -> Distribution:
+    """The law of what a bound is about: the largest gap, the reverse gap or a best fit's error."""
+    name = choice("bound", name, BOUNDS)
+    if name.startswith("theorem-6"):
+        return problem.best_fit_law(m)
+    return problem.gap_law(m, reverse=name.startswith("theorem-4"))
+
+
 def failure_probability(
     problem: Problem, name: str, *, m: int, delta: Any, over: str | None = None
 ) -> Fraction:
@@ -82,10 +90,7 @@ def failure_probability(
             parts = [dataclasses.replace(p, **{side: [h]}) for p in parts for h in getattr(p, side)]
 
     def chance(part: Problem) -> Fraction:
-        if name.startswith("theorem-6"):
-            law = part.best_fit_law(m)
-        else:
-            law = part.gap_law(m, reverse=name.startswith("theorem-4"))
+        law = bounded_law(part, name, m=m)
         return sum((weight for value, weight in law.items() if value > limit), Fraction())
 
     return max(map(chance, parts))

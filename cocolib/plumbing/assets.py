@@ -52,7 +52,7 @@ def _script(name: str) -> bytes:
 
 
 def install(folder: Path) -> dict[str, Any]:
-    """Put the scripts in ``folder/vendor``. Returns the Sphinx settings that make pages use them."""
+    """Put the scripts in ``folder/vendor``. Returns the Sphinx settings that use them."""
     try:
         scripts = {name: _script(name) for name in SCRIPTS}
     except (OSError, subprocess.SubprocessError, tarfile.TarError) as error:

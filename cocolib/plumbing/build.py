@@ -10,7 +10,7 @@ from typing import Any
 
 import filelock
 import nbformat
-import yaml
+import yaml  # type: ignore[import-untyped]
 
 from cocolib.inputs import choice, unknown
 from cocolib.plumbing import assets, notebooks

@@ -1,11 +1,16 @@
-"""The book's look: one colour, marker and name for each architecture, and a grid of panels."""
+"""The book's look: one colour, marker and name for each architecture, and common plots."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import MaxNLocator
+
+from cocolib import exact
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#666"
@@ -20,7 +25,7 @@ NAMES = {
 
 mpl.rcParams.update(
     {
-        "axes.prop_cycle": mpl.cycler(color=PALETTE),
+        "axes.prop_cycle": cycler(color=PALETTE),
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.titlesize": 10,
@@ -64,3 +69,23 @@ def band(axes: Axes, x: Sequence[float], rows: Any, **options: Any) -> None:
     (line,) = axes.plot(x, rows["value"], **options)
     low, high = rows["low"].astype(float), rows["high"].astype(float)
     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.18, linewidth=0)
+
+
+def bounds_beside_truth(
+    axes: Axes, problem: exact.Problem, labels: Mapping[str, str], sizes: range, delta: float
+) -> None:
+    """Named bounds against m, over bars of the least value that is a valid bound at this δ."""
+    first, needed = next(iter(labels)), []
+    for m in sizes:
+        law = exact.bounded_law(problem, first, m=m)
+        tails = zip(law, itertools.accumulate(law.values()), strict=True)
+        needed.append(next(float(value) for value, below in tails if 1 - below <= delta))
+    axes.bar(sizes, needed, color="#ccc", label=f"the truth: exceeded with probability ≤ {delta:g}")
+    for (name, label), marker in zip(labels.items(), "os^Dv", strict=False):
+        values = [exact.bound(problem, name, m=m, delta=delta) for m in sizes]
+        axes.plot(sizes, values, marker=marker, label=label)
+        if broken := [(m, v) for m, v, n in zip(sizes, values, needed, strict=True) if v < n]:
+            x, y = zip(*broken, strict=True)
+            axes.scatter(x, y, s=70, c="black", marker="x", zorder=3, label="fails")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="sample size m", ylabel="largest gap")
