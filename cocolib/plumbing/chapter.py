@@ -1,7 +1,7 @@
 """What a chapter's first cell calls: check its parameters, then run or record its experiment."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -23,17 +23,25 @@ def _injected(namespace: Mapping[str, Any]) -> list[str]:
 class Chapter:
     """The checked parameters of a notebook, read from its ``globals()``.
 
+    `also` names parameters that the notebook reads and checks itself.
+
     >>> Chapter({"preset": "smoke", "m": "1e3"}, "invariance").parameters.m
     1000
     """
 
-    def __init__(self, namespace: Mapping[str, Any], experiment: str | None = None) -> None:
+    def __init__(
+        self,
+        namespace: Mapping[str, Any],
+        experiment: str | None = None,
+        *,
+        also: Sequence[str] = (),
+    ) -> None:
         own = [field.name for field in fields(parameter_class(experiment))]
         common = ["preset", "cache", "record"] if experiment else ["preset"]
         given = {name: namespace[name] for name in own + common if name in namespace}
         for name in _injected(namespace):
-            if name not in given:
-                raise unknown("parameter", name, given)
+            if name not in (known := [*given, *also]):
+                raise unknown("parameter", name, known)
         given = {name: value for name, value in given.items() if not unset(value)}
         self.preset = choice("preset", given.pop("preset", "quick"), PRESETS)
         self._record = read(given.pop("record", False), bool, "record")
