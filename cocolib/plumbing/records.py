@@ -24,12 +24,12 @@ SOURCE = PACKAGE / "_book" if (PACKAGE / "_book").is_dir() else PACKAGE.parent
 
 DATA_NAMES = {"mnist": "MNIST", "stl10": "STL-10", "mnist-sample": "MNIST sample"}
 _SIZES = {
-    "n_networks": "{} networks",
-    "m": "m = {}",
-    "batches": "{} batches",
-    "replicates": "{} replicates",
-    "trials": "{} trials",
-    "problems": "{} random problems",
+    "n_networks": "network",
+    "m": "pair",
+    "batches": "batch",
+    "replicates": "replicate",
+    "trials": "trial",
+    "problems": "random problem",
 }
 _TOLERANCE = 0.02  # another processor may round a few near-ties the other way
 
@@ -60,14 +60,16 @@ class Run:
         sizes = {name: n for name in _SIZES if isinstance(n := self.parameters.get(name), int)}
         data = self.parameters.get("dataset", [])
         words = [" and ".join(DATA_NAMES.get(name, Path(name).name) for name in data)] * bool(data)
-        words += [
-            _SIZES[name].format(n).removesuffix("es" if n == 1 else " ")
-            for name, n in sizes.items()
-            if (name, n) != ("replicates", 1)
-        ]
-        reduced = "mnist-sample" in data or any(n < paper[name] for name, n in sizes.items())
-        words += ["reduced"] * reduced + [f"{len(self.missing)} units not run"] * bool(self.missing)
-        return ", ".join(words)
+        words += [f"m = {n}" if key == "m" else _count(n, _SIZES[key]) for key, n in sizes.items()]
+        if "mnist-sample" in data or any(n < paper[key] for key, n in sizes.items()):
+            words.append("reduced")
+        if self.missing:
+            words.append(f"{_count(len(self.missing), 'unit')} not run")
+        return ", ".join(word for word in words if word != "1 replicate")
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n} {noun}" + ("" if n == 1 else "es" if noun.endswith("ch") else "s")
 
 
 def path_of(experiment: str) -> Path:

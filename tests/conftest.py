@@ -1,0 +1,39 @@
+import os
+
+import pytest
+import torch
+from torch import nn
+
+import cocolib as cc
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """No test reads or writes the user's finished units, or their choice of records."""
+    os.environ["COCOLIB_UNITS"] = str(tmp_path_factory.mktemp("units"))
+    os.environ.pop("COCOLIB_RESULTS", None)
+
+
+@pytest.fixture(autouse=True)
+def seeded_globals():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def digits():
+    return cc.load_dataset("mnist-sample").only([3, 7])
+
+
+@pytest.fixture(scope="session")
+def as_networks():
+    """Functions on a few points, as an ensemble of linear networks on one-hot images."""
+
+    def make(functions):
+        networks = []
+        for function in functions:
+            layer = nn.Linear(len(function), 1, bias=False)
+            layer.weight.data = torch.tensor([function], dtype=torch.float32)
+            networks.append(nn.Sequential(nn.Flatten(), layer))
+        return cc.Ensemble(networks, device="cpu")
+
+    return make

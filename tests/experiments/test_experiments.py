@@ -1,0 +1,71 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from scipy import optimize
+
+from cocolib.experiments.firmness import expected_maximum
+from cocolib.experiments.generators import Series, fit_linear
+from cocolib.plumbing.parameters import resolve
+
+
+def units(experiment, preset="smoke", **given):
+    return resolve(experiment, preset, given).units()
+
+
+def test_replicates_draw_new_classes_that_all_architectures_share():
+    cells = units("invariance", replicates=44, transforms="shear")
+    pairs = {(cell.replicate, cell.classes) for cell in cells}
+    assert len(pairs) == len({classes for _, classes in pairs}) == 44
+    assert (6, 9) not in dict(pairs).values()
+    assert len({(cell.replicate, cell.sampling()["seed"]) for cell in cells}) == 44
+    assert {cell.classes for cell in units("invariance", replicates=3, classes="7,3")} == {(3, 7)}
+
+
+def test_the_full_preset_has_each_published_cell_at_the_published_size():
+    cells = units("invariance", "full", dataset="mnist-sample")
+    sizes = [(cell.n_networks, cell.m, cell.batches) for cell in cells]
+    assert sizes.count((1000, 1000, 100)) == 12 and len(cells) == 16
+
+
+def test_firmness_and_table_1_agree_on_the_maximum():
+    given = {"architectures": "mlp", "transforms": "scale", "balanced": True, "n_networks": 9}
+    (cell,) = units("invariance", **given)[0].run("cpu")
+    rows = units("firmness", **given)[0].run("cpu")
+    (top,) = [row for row in rows if (row["statistic"], row["at"]) == ("maximum", 9)]
+    assert top["value"] == pytest.approx(cell["value"])
+
+
+def test_the_exact_networks_curve_is_zero_at_quarter_turns():
+    given = {"architectures": "re-cnn-exact", "transforms": "rotation", "balanced": True}
+    values = {row["amount"]: row["value"] for row in units("curves", **given)[0].run("cpu")}
+    assert max(values[90], values[180]) < 0.02 and min(values[45], values[135]) > 0.2
+
+
+@pytest.mark.parametrize("n", [1, 3, 6])
+def test_the_expected_maximum_is_the_mean_over_subsets(n):
+    values = np.random.default_rng(0).random((4, 6))
+    subsets = [values[:, subset].max(1) for subset in itertools.combinations(range(6), n)]
+    assert expected_maximum(values, n) == pytest.approx(np.mean(subsets))
+
+
+@pytest.mark.parametrize("method", ["logistic", "least-squares"])
+@pytest.mark.parametrize("noise", [0, 1])
+def test_linear_fits_reach_the_least_loss(method, noise):
+    x = torch.randn(30, 3).double()
+    y = (x[:, 0] + noise * torch.randn(30)).sign()
+
+    def loss(w):
+        margins = y.numpy() * (x.numpy() @ w)
+        terms = np.logaddexp(0, -margins) if method == "logistic" else (1 - margins) ** 2 / 2
+        return terms.sum() + 1e-3 * w @ w / 2
+
+    ours = fit_linear(x[None], y[None], method).numpy().ravel()
+    assert loss(ours) <= optimize.minimize(loss, np.zeros(3)).fun + 1e-8
+
+
+def test_the_control_holds_the_classes_at_one_half():
+    plain, control = (Series(2, "logistic", flag, 10, (8, 32), 50, 0) for flag in (False, True))
+    assert all(row["minority"] < 0.35 for row in plain.run("cpu"))
+    assert all(row["minority"] > 0.49 for row in control.run("cpu"))

@@ -1,0 +1,75 @@
+import json
+import shutil
+
+import pytest
+from scipy import stats
+
+from cocolib.plumbing import claims, findings, notebooks, records
+
+CLAIMS = {claim.name: claim for claim in claims.all_claims()}
+
+
+@pytest.mark.parametrize("claim", CLAIMS.values(), ids=CLAIMS)
+def test_each_claim_has_its_section_and_the_verdict_that_the_prose_expects(claim):
+    assert f"({claim.name})=" in notebooks.chapters()[claim.chapter].read_text(encoding="utf-8")
+    assert claim.judge()[0] == claim.expected != "not run"
+
+
+def test_every_numbered_statement_is_a_claim():
+    counts = {"theorem-": 7, "remark-": 7, "p": 4, "lemma-": 2, "proposition-": 1, "table-": 4}
+    numbered = {f"{kind}{i + 1}" for kind, count in counts.items() for i in range(count)}
+    assert numbered | {"corollary-3-1", "corollary-5-1"} <= CLAIMS.keys()
+
+
+def test_with_no_records_nothing_is_claimed(tmp_path, monkeypatch):
+    monkeypatch.setenv("COCOLIB_RESULTS", str(tmp_path))
+    assert [name for name, c in CLAIMS.items() if c.judge()[0] != "not run"] == ["table-4"]
+
+
+def as_published(unit, row):
+    table = findings.published()["table-1"][unit["dataset"]][unit["transform"]]
+    return {"value": table.get(unit["architecture"], 0)}
+
+
+def ordered(step):
+    rank = {"mlp": 0, "cnn": 1, "se-cnn": 2, "re-cnn": 2, "re-cnn-exact": 2}
+    return lambda unit, row: {"value": 0.5 - step * rank[unit["architecture"]]}
+
+
+@pytest.mark.parametrize(
+    "experiment, plant, claim, verdict",
+    [
+        ("invariance", as_published, "table-1", "reproduced"),
+        ("firmness", ordered(0.1), "cnn-below-mlp", "reproduced"),
+        ("firmness", ordered(-0.1), "equivariant-below-cnn", "not reproduced"),
+        ("dissociation", ordered(0), "dissociation-alike", "reproduced"),
+        ("dissociation", ordered(0.25), "invariance-decides", "not reproduced"),
+        ("curves", ordered(0.1), "equivariant-curves", "reproduced"),
+        ("curves", ordered(0.1), "quarter-turn-dips", "not reproduced"),
+        ("generators", lambda u, row: {"value": row["width"] ** 0.5 / 9}, "figure-3", "reproduced"),
+        ("generators", lambda u, row: {"value": 0.1}, "figure-3", "not reproduced"),
+        ("statements", lambda u, row: {"failed": 0}, "theorem-3", "holds"),
+        ("statements", lambda u, row: {"failed": 1}, "theorem-3", "our repair fails"),
+        ("statements", lambda u, row: {"failed": 1}, "theorem-1", "false"),
+    ],
+)
+def test_a_verdict_follows_a_planted_record(
+    tmp_path, monkeypatch, experiment, plant, claim, verdict
+):
+    shutil.copytree(records.path_of(experiment).parent, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("COCOLIB_RESULTS", str(tmp_path))
+    content = json.loads(records.path_of(experiment).read_text())
+    for unit in content["units"]:
+        unit["rows"] = [row | plant(unit["unit"], row) for row in unit["rows"]]
+    records.path_of(experiment).write_text(json.dumps(content))
+    assert CLAIMS[claim].judge()[0] == verdict
+
+
+def test_paired_differences_are_scipys():
+    run = records.load("firmness")
+    cell = "transform == 'shear' and not balanced"
+    maxima = run.table.query(f"{cell} and statistic == 'maximum' and at == n_networks")
+    cnn, mlp = (maxima[maxima.architecture == name].value for name in ("cnn", "mlp"))
+    (row,) = findings.paired_differences(run).query(f"{cell} and first == 'cnn'").itertuples()
+    expected = stats.ttest_rel(cnn, mlp).confidence_interval()
+    assert (row.low, row.high) == pytest.approx(tuple(expected), abs=1e-5)

@@ -1,0 +1,63 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+import cocolib as cc
+from cocolib.layers import SCALES, P4Conv, ScaleConv
+from cocolib.models import ARCHITECTURES, RotationCNN
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_p4_layers_commute_with_every_turn(turns):
+    lift, group = P4Conv(2, 3, lift=True).double(), P4Conv(3, 5).double()
+    image, maps = torch.rand(2, 2, 7, 7).double(), torch.rand(2, 3, 4, 7, 7).double()
+
+    def act(x):
+        return x.rot90(turns, (3, 4)).roll(turns, 2)
+
+    torch.testing.assert_close(lift(image.rot90(turns, (2, 3))), act(lift(image)))
+    torch.testing.assert_close(group(act(maps)), act(group(maps)))
+
+
+def test_p4_group_layer_is_the_sum_in_its_definition():
+    layer, x = P4Conv(2, 3), torch.rand(1, 2, 4, 5, 5)
+    for r in range(4):
+        terms = [
+            F.conv2d(x[:, :, t], layer.weight[:, :, (t - r) % 4].rot90(r, (2, 3)), padding=1)
+            for t in range(4)
+        ]
+        torch.testing.assert_close(layer(x)[:, :, r], sum(terms) + layer.bias[:, None, None])
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_only_the_exact_variant_is_invariant(digits, turns):
+    x = digits.images[::100].double()
+    for exact in (True, False):
+        network = RotationCNN(exact=exact).double()
+        change = (network(x) - network(x.rot90(turns, (2, 3)))).abs().max()
+        assert change < 1e-12 if exact else change > 1e-6
+
+
+@pytest.mark.parametrize("pathway, tolerance", [(0, 0.35), (1, 0.15), (2, 0.15)])
+@pytest.mark.parametrize("deep", [False, True])
+@torch.no_grad()
+def test_scale_layers_are_nearly_equivariant(digits, pathway, tolerance, deep):
+    enlarge, x = cc.transforms.Scale(SCALES[1] / SCALES[0]), F.pad(digits.images[::50], [8] * 4)
+    layers = torch.nn.Sequential(ScaleConv(1, 8), *[ScaleConv(8, 8)] * deep)
+    for layer in layers:
+        layer.bias.zero_()
+    expected, large = enlarge(layers(x)[:, :, pathway]), layers(enlarge(x))
+    moved, plain = ((large[:, :, pathway + s] - expected).norm() / expected.norm() for s in (1, 0))
+    assert moved < tolerance * (1 + deep)
+    assert moved < 0.7 * plain
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_each_network_can_be_trained(digits, name):
+    network, x, y = ARCHITECTURES[name]().train(), digits.images[::25], digits.labels[::25] // 7
+    optimiser = torch.optim.Adam(network.parameters(), 0.01)
+    for _ in range(15):
+        optimiser.zero_grad()
+        F.cross_entropy(network(x), y).backward()
+        optimiser.step()
+    assert (network(x).argmax(1) == y).float().mean() > 0.9
