@@ -176,8 +176,8 @@ class Batch:
             count = min(len(images), count - count % 16)
         group = max(1, evaluations // count)
         stages, columns = self._select(networks), []
-        for part in images.split(count):
-            shared = _images_last(part)
+        for first in range(0, len(images), count):
+            shared = _images_last(images[first : first + count])
             for stage in self._shared:
                 shared = stage(shared)
             shared, rows = shared.contiguous(), []

@@ -103,7 +103,8 @@ def scale_convolution(x: Tensor, weight: Tensor) -> Tensor:
 def pool(x: Tensor, *, window: Sizes, stride: Sizes) -> Tensor:
     """Maxima over windows of maps, rows and columns, one axis at a time."""
     for axis in (2, 3, 4):
-        x, *others = x.unfold(axis, window[axis - 2], stride[axis - 2]).unbind(-1)
+        windows = x.unfold(axis, window[axis - 2], stride[axis - 2])
+        x, *others = (windows[..., offset] for offset in range(window[axis - 2]))
         if others:
             x = torch.maximum(x, others.pop())
         for other in others:

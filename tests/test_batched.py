@@ -75,14 +75,14 @@ def with_layer(index, make):
         lambda: CNN().double(),
         lambda: with_layer(3, nn.Tanh),
         lambda: with_layer(1, lambda: nn.AvgPool2d(3)),
-        lambda: with_layer(1, lambda: nn.MaxPool2d(3, ceil_mode=True)),
+        lambda: with_layer(1, lambda: nn.MaxPool2d(3, padding=1)),
         lambda: with_layer(0, lambda: nn.Conv2d(1, 15, 3, padding=1, padding_mode="reflect")),
-        lambda: with_layer(0, lambda: nn.utils.parametrizations.weight_norm(nn.Conv2d(1, 15, 3))),
+        lambda: with_layer(0, lambda: nn.utils.parametrizations.weight_norm(CNN()[0])),
     ],
 )
 @torch.no_grad()
 def test_anything_else_runs_in_a_correct_loop(digits, factory):
-    x = digits.images[::20]
+    x = digits.images[:40]
     space = cc.Ensemble.random(factory, n=3, fit_batch_norm=x, device="cpu")
     assert not space.batched
     for signs, network in zip(space.signs(x), space.networks, strict=True):

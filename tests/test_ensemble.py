@@ -25,7 +25,7 @@ def lazy():
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_the_fast_path_gives_the_signs_of_the_loop(digits, name):
-    x = digits.images[::7]
+    x = digits.images[:114]
     fast, loop = (
         cc.Ensemble.random(ARCHITECTURES[name], 5, fit_batch_norm=x, fast=flag, device="cpu")
         for flag in (True, False)
@@ -45,7 +45,7 @@ def test_many_networks_and_images_fill_every_tile():
 @pytest.mark.parametrize("fast", [True, False])
 @pytest.mark.parametrize("name", ["mlp", "cnn", "se-cnn", "re-cnn"])
 def test_no_tensor_is_left_on_the_wrong_device(digits, lazy, name, fast):
-    x = digits.images[::100]
+    x = digits.images[:8]
     networks = cc.Ensemble.random(ARCHITECTURES[name], 2, fit_batch_norm=x, device="cpu").networks
     signs = cc.Ensemble(networks, device=lazy, fast=fast).signs(x)
     assert torch.equal(signs, cc.Ensemble(networks, device="cpu").signs(x))
@@ -57,7 +57,7 @@ def test_no_tensor_is_left_on_the_wrong_device(digits, lazy, name, fast):
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_a_gpu_gives_the_estimate_of_the_cpu(digits, name, device):
     def estimate(device):
-        options = {"fit_batch_norm": digits.images[::8], "device": device}
+        options = {"fit_batch_norm": digits.images[:100], "device": device}
         space = cc.Ensemble.random(ARCHITECTURES[name], 20, **options)
         return cc.invariance(space, digits.images, cc.transforms.Rotation(), m=200, batches=4).value
 
@@ -80,7 +80,7 @@ def test_a_network_depends_only_on_the_seed_and_its_index():
 
 def test_the_users_network_comes_back_unchanged_and_acts_as_a_fixed_function(digits):
     network = nn.Sequential(*CNN()[:-1], nn.Dropout(), nn.Linear(20, 2)).train()
-    before, x = copy.deepcopy(network.state_dict()), digits.images[::20]
+    before, x = copy.deepcopy(network.state_dict()), digits.images[:40]
     space = cc.Ensemble([network], fit_batch_norm=x, fast=False)
     assert torch.equal(space.signs(x)[:, :7], space.signs(x[:7]))
     assert all(module.training for module in network.modules())
@@ -101,7 +101,7 @@ def test_two_of_many_outputs_can_be_chosen():
 
 
 def test_images_in_any_usual_form_give_the_same_signs(digits):
-    space, x = cc.Ensemble.random(MLP, 5), digits.images[::20]
+    space, x = cc.Ensemble.random(MLP, 5), digits.images[:40]
     pixels = (x * 255).round().byte()
     for form in (pixels, pixels[:, 0].numpy(), x.permute(0, 2, 3, 1), x.double(), x.tolist()):
         assert torch.equal(space.signs(form), space.signs(x))

@@ -31,30 +31,31 @@ def test_p4_group_layer_is_the_sum_in_its_definition():
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
 def test_only_the_exact_variant_is_invariant(digits, turns):
-    x = digits.images[::100].double()
+    x = digits.images[:8].double()
     for exact in (True, False):
         network = RotationCNN(exact=exact).double()
         change = (network(x) - network(x.rot90(turns, (2, 3)))).abs().max()
         assert change < 1e-12 if exact else change > 1e-6
 
 
-@pytest.mark.parametrize("pathway, tolerance", [(0, 0.35), (1, 0.15), (2, 0.15)])
-@pytest.mark.parametrize("deep", [False, True])
+@pytest.mark.parametrize(
+    "deep, pathway, tolerance, gain",  # the narrowest pathway is too fine for the pixel grid
+    [(0, 0, 0.2, 1), (0, 1, 0.12, 2), (0, 2, 0.1, 3), (1, 1, 0.2, 2), (1, 2, 0.15, 3)],
+)
 @torch.no_grad()
-def test_scale_layers_are_nearly_equivariant(digits, pathway, tolerance, deep):
-    enlarge, x = cc.transforms.Scale(SCALES[1] / SCALES[0]), F.pad(digits.images[::50], [8] * 4)
+def test_scale_layers_are_nearly_equivariant(digits, deep, pathway, tolerance, gain):
+    enlarge, x = cc.transforms.Scale(SCALES[1] / SCALES[0]), F.pad(digits.images[:16], [8] * 4)
     layers = torch.nn.Sequential(ScaleConv(1, 8), *[ScaleConv(8, 8)] * deep)
     for layer in layers:
         layer.bias.zero_()
     expected, large = enlarge(layers(x)[:, :, pathway]), layers(enlarge(x))
     moved, plain = ((large[:, :, pathway + s] - expected).norm() / expected.norm() for s in (1, 0))
-    assert moved < tolerance * (1 + deep)
-    assert moved < 0.7 * plain
+    assert moved < tolerance and moved < plain / gain
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_each_network_can_be_trained(digits, name):
-    network, x, y = ARCHITECTURES[name]().train(), digits.images[::25], digits.labels[::25] // 7
+    network, x, y = ARCHITECTURES[name]().train(), digits.images[:32], digits.labels[:32] // 7
     optimiser = torch.optim.Adam(network.parameters(), 0.01)
     for _ in range(15):
         optimiser.zero_grad()

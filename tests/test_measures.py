@@ -63,7 +63,7 @@ def test_converges_to_the_exact_value_and_covers_it(as_networks, name):
 def test_each_draw_is_that_of_a_plain_loop(digits):
     """The loop shares only the random streams with the library."""
     space, others = (cc.Ensemble.random(MLP, 4, seed=seed, device="cpu") for seed in (0, 1))
-    x, y, m = digits.images[::10], digits.labels[::10], 15
+    x, y, m = digits.images[:80], digits.labels[:80], 15
 
     def sign(network, image):
         return 2 * int(network(image[None]).argmax()) - 1

@@ -122,9 +122,6 @@ STATEMENTS: dict[str, Test] = {name: _bound(name) for name in BOUNDS} | {
         q.product_rademacher <= 16 * q.co_complexity + q.m**-0.5 + _ROUNDING
     ),
     "gap-within-co-complexity": lambda _, q: q.expected_gap <= q.co_complexity,
-    "no-co-complexity-no-variance": lambda p, q: (
-        None if q.co_complexity else len(p.gap_law(q.m)) == 1
-    ),
     "fixed-generator-gap": lambda p, q: all(
         mean(replace(p, generators=[g]).gap_law(q.m)) <= q.rademacher for g in p.generators
     ),

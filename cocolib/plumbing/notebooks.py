@@ -79,6 +79,7 @@ def execute(
                     dict(parameters),
                     kernel_name="python3",
                     kernel_manager_class=_own_kernel(sockets),
+                    shutdown_kernel="immediate",
                     progress_bar=False,
                     request_save_on_cell_execute=False,
                     stderr_file=_Progress(),

@@ -10,7 +10,7 @@ from cocolib.experiments.statements import Search
 FALSE_ON_SMALL_PROBLEMS = {
     *("theorem-3", "corollary-3.1", "corollary-3.1-one-labelling", "theorem-4", "theorem-7"),
     *("equation-23", "theorem-6", "smooth", "self-information", "gap-within-co-complexity"),
-    *("no-co-complexity-no-variance", "more-invariances-raise-alpha"),
+    "more-invariances-raise-alpha",
     "proposition-1-for-equation-6",
 }
 FALSE_ON_LARGE_ONES = {"corollary-5.1", "training-error"}
