@@ -59,7 +59,7 @@ def _render(source: Path, stage: Path, site: Path) -> None:
     shutil.copyfile(source / "_toc.yml", stage / "_toc.yml")
     config = yaml.safe_load((source / "_config.yml").read_text(encoding="utf-8"))
     config["sphinx"]["config"] |= assets.install(stage / "book" / "static")
-    (stage / "_config.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
+    (stage / "_config.yml").write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
     shutil.rmtree(stage / "_build", ignore_errors=True)
     program = "from jupyter_book.cli.main import main; main()"
     command = [sys.executable, "-c", program, "build", str(stage), "-W", "-n", "--keep-going", "-q"]

@@ -25,7 +25,9 @@ def table(rows: Any, caption: str = "", *, digits: int = 3) -> None:
     frame = pd.DataFrame(rows)
     numbered = isinstance(frame.index, pd.RangeIndex)
     options = {"index": not numbered, "index_names": False, "border": 0, "na_rep": "–"}
-    body = frame.to_html(float_format=f"{{:.{digits}f}}".format, **options)
+    body = frame.to_html(float_format=f"{{:.{digits}f}}".format, **options).replace(
+        " ± ", "&nbsp;±&nbsp;"
+    )
     title = f"<p class='coco-caption'>{html.escape(caption)}</p>" if caption else ""
     display(HTML(f"{title}<div class='coco-table'>{body}</div>"))
 
