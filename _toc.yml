@@ -19,6 +19,10 @@ parts:
       - file: book/cocomplexity/curves
       - file: book/cocomplexity/generators
       - file: book/cocomplexity/theorem6
+  - caption: Rethought Generalization
+    chapters:
+      - file: book/normbounds/bound
+      - file: book/normbounds/audit
   - caption: Manual
     chapters:
       - file: book/manual/running

@@ -8,7 +8,8 @@
 True
 """
 
-from cocolib import bounds, exact, models, transforms
+from cocolib import bounds, exact, models, training, transforms
+from cocolib.capacity import Capacity
 from cocolib.datasets import Dataset, load_dataset
 from cocolib.ensemble import Ensemble
 from cocolib.estimate import Estimate
@@ -20,12 +21,15 @@ from cocolib.measures import (
     invariance,
     rademacher,
 )
+from cocolib.norms import NormBound, norm_bound
 
 __version__ = "0.1.0"
 __all__ = [
+    "Capacity",
     "Dataset",
     "Ensemble",
     "Estimate",
+    "NormBound",
     "bounds",
     "co_complexity",
     "correlated_rademacher",
@@ -35,6 +39,8 @@ __all__ = [
     "invariance",
     "load_dataset",
     "models",
+    "norm_bound",
     "rademacher",
+    "training",
     "transforms",
 ]

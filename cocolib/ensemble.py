@@ -54,7 +54,7 @@ class Ensemble:
         self.device, self._outputs = resolve_device(device), outputs
         if isinstance(networks, nn.Module) and not isinstance(networks, nn.ModuleList):
             networks = [networks]
-        self.networks = tuple(_snapshot(network) for network in networks)
+        self.networks = tuple(snapshot(network) for network in networks)
         if not self.networks:
             raise ValueError("an ensemble needs at least one network")
         if len(self) > 1 and all(_same_weights(self.networks[0], n) for n in self.networks[1:]):
@@ -138,7 +138,7 @@ class Ensemble:
     @torch.no_grad()
     def _call(self, index: int, images: Tensor) -> Tensor:
         network = self.networks[index].to(self.device)
-        outputs = network(images.to(self.device, _precision(network), copy=True))
+        outputs = network(images.to(self.device, precision(network), copy=True))
         if not isinstance(outputs, Tensor) or outputs.shape[:1] != images.shape[:1]:
             got = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
             raise ValueError(f"a network must return a tensor with a row for each image; got {got}")
@@ -212,11 +212,13 @@ def _slices(length: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, length, step)]
 
 
-def _precision(network: nn.Module) -> torch.dtype:
+def precision(network: nn.Module) -> torch.dtype:
+    """The type of number that a network computes with."""
     return next((p.dtype for p in network.parameters() if p.is_floating_point()), torch.float32)
 
 
-def _snapshot(network: nn.Module) -> nn.Module:
+def snapshot(network: nn.Module) -> nn.Module:
+    """A copy in evaluation mode."""
     if not isinstance(network, nn.Module):
         raise ValueError(f"a network must be an nn.Module; got a {type(network).__name__}")
     derived = {  # the old weight_norm keeps a computed weight, which deepcopy refuses
@@ -242,5 +244,5 @@ def _fit_batch_norm(networks: Iterable[nn.Module], images: Tensor, device: torch
             raise ValueError(f"fit_batch_norm: {type(network).__name__} has no batch norm to fit")
         for norm in norms:
             norm.train().momentum = 1.0
-        network.to(device)(images.to(device, _precision(network), copy=True))
+        network.to(device)(images.to(device, precision(network), copy=True))
         network.eval()

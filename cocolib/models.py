@@ -1,9 +1,9 @@
-"""The four networks of Table 4 in "Co-complexity", for 28x28 grey images.
+"""The papers' networks, for 28x28 grey images.
 
-The table gives layer sizes and parameter counts. We add what makes the counts come out: "same"
-padding, pooling with stride 3, biases, and batch norm on every hidden layer. A hidden layer is a
-linear map, pooling if any, batch norm, and ReLU. Each network starts in evaluation mode, where
-fresh batch norm is all but the identity; call ``.train()`` to train it.
+Table 4 of "Co-complexity" gives layer sizes and parameter counts for four. We add what makes the
+counts come out: "same" padding, pooling with stride 3, biases, and batch norm on every hidden
+layer. A hidden layer is a linear map, pooling if any, batch norm, and ReLU. Each of the four starts
+in evaluation mode, where fresh batch norm is all but the identity; call ``.train()`` to train it.
 
 >>> [sum(p.numel() for p in net().parameters()) for net in (MLP, CNN, ScaleCNN, RotationCNN)]
 [15782, 16142, 15878, 16124]
@@ -13,6 +13,7 @@ import functools
 from collections.abc import Callable
 
 from torch import nn
+from torch.nn.utils.parametrizations import weight_norm
 
 from cocolib.layers import P4Conv, ScaleConv
 
@@ -79,6 +80,25 @@ class RotationCNN(Network):
         super().__init__(blocks, 19, 10)
 
 
+class SparseCNN(nn.Sequential):
+    """The network of "Rethought Generalization": three 2x2 convolutions and a linear layer.
+
+    Each convolution's weight is a direction times one gain. As published there are biases, which
+    the norm bound does not cover; ``bias=False`` leaves them out.
+
+    >>> sum(p.numel() for p in SparseCNN().parameters())
+    1571413
+    """
+
+    def __init__(self, *, width: int = 200, bias: bool = True) -> None:
+        layers: list[nn.Module] = []
+        for before in (1, width, width):
+            layers += [weight_norm(nn.Conv2d(before, width, 2, bias=bias), dim=None), nn.ReLU()]  # type: ignore[arg-type]
+        super().__init__(*layers, nn.Flatten(), nn.Linear(25 * 25 * width, 10, bias=bias))
+
+    __getitem__ = Network.__getitem__  # type: ignore[assignment]
+
+
 ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "mlp": MLP,
     "cnn": CNN,
@@ -86,4 +106,4 @@ ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "re-cnn": RotationCNN,
     "re-cnn-exact": functools.partial(RotationCNN, exact=True),
 }
-"""The networks, under the names that chapters use."""
+"""Table 4's networks, under the names that chapters use."""

@@ -9,17 +9,21 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, TensorDataset
 from torch.utils.flop_counter import FlopCounterMode
 
-from cocolib import kernels
+from cocolib import kernels, training
+from cocolib.datasets import load_dataset
 from cocolib.ensemble import Ensemble
-from cocolib.experiments import invariance, trial
+from cocolib.experiments import base, invariance, trial
 from cocolib.experiments.base import Count, Row
 
 _SLICE, _FAST_SLICE, _REPEATS = 4, 128, 5
@@ -123,12 +127,50 @@ def _measure(fields: str, device: str) -> None:
     print(json.dumps(row | {"loop_wall": evaluations * each / (_SLICE * len(images))}))
 
 
+@torch.enable_grad()
+def plain_epoch(model: nn.Module, optimiser: torch.optim.Optimizer, batches: Iterable[Any]) -> None:
+    """An epoch as it is usually written: the reference for the trainer's speed and its steps."""
+    device = next(model.parameters()).device
+    for images, labels in batches:
+        optimiser.zero_grad()
+        F.mse_loss(model(images.to(device)), F.one_hot(labels.to(device), 10).float()).backward()
+        optimiser.step()
+
+
+@dataclass(frozen=True)
+class Steps(base.Unit):
+    """Milliseconds for a training step of the `SparseCNN`, on the bundled sample."""
+
+    timed = "loop", "fast"
+    width: int
+
+    def seconds(self) -> float:
+        return 3 + self.width / 15
+
+    def run(self, device: str) -> list[Row]:
+        steps = min(self.width**2, max(1, 800 // self.width))  # about a second's work, or less
+        protocol = training.Protocol(width=self.width, size=32 * steps, lr=1e-3)
+        data = training.training_set(load_dataset(), protocol, seed=0)
+        trainer = training.Trainer(protocol, data, seed=0, device=device)
+        model = copy.deepcopy(trainer.model).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        optimiser = torch.optim.SGD(model.parameters(), protocol.lr, 0.9, weight_decay=1e-4)
+        pairs = TensorDataset(training.standardise(data.images), data.labels)
+        loader = DataLoader(pairs, 32, shuffle=True, generator=torch.Generator())
+        jobs: dict[str, Callable[[], object]] = {
+            "loop": lambda: plain_epoch(model, optimiser, loader),
+            "fast": lambda: trainer.epoch(0),
+        }
+        best = _best_seconds(jobs, trainer.device)
+        return [{name: 1e3 * seconds / len(loader) for name, seconds in best.items()}]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
+    widths: tuple[Count, ...]
     growth: Count
     """The CNN's rotation cell is also timed at this many times the networks, m, and both."""
 
-    def units(self) -> list[Rates | WholeCell]:
+    def units(self) -> list[base.Unit]:
         trials = list(self.trials())
         cell = replace(WholeCell(**trials[0], transform="rotation"), architecture="cnn")
         factors = dict.fromkeys((1, self.growth))
@@ -137,4 +179,4 @@ class Parameters(trial.Parameters):
             for b in factors
             for a in factors
         ]
-        return [*(Rates(**fields) for fields in trials), *cells]
+        return [*(Rates(**fields) for fields in trials), *cells, *map(Steps, self.widths)]

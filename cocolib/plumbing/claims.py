@@ -1,160 +1,17 @@
-"""The papers' claims, and the rules that turn records into verdicts."""
+"""The store of the papers' claims, each of which can be judged against the records."""
 
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
-from cocolib import bounds
-from cocolib.models import ARCHITECTURES
-from cocolib.plumbing import findings, records
-from cocolib.plumbing.records import SOURCE, Run
-
-Verdict = tuple[str, str]
-"""A verdict, and the evidence for it in a sentence."""
-
-CLOSE = 0.03
-"""A value counts as reproduced within this: about the published gap between CNN and MLP."""
-
-
-class _NotRun(Exception):
-    pass
-
-
-def _record(experiment: str) -> Run:
-    run = records.load(experiment)
-    if run is None or run.missing:
-        raise _NotRun(f"The record of `{experiment}` is {'incomplete' if run else 'missing'}.")
-    return run
-
-
-def _reproduced(count: int, total: int, some: str = "partly reproduced") -> str:
-    if not total:
-        raise _NotRun("The record has none of the published settings.")
-    return "reproduced" if count == total else some if count else "not reproduced"
-
-
-def _span(values: pd.Series) -> str:
-    return f"{values.min():.3f} to {values.max():.3f}"
-
-
-def _values(cells: pd.DataFrame) -> Verdict:
-    cells = cells.query("not balanced").dropna(subset="published")
-    near = int(((cells.value - cells.published).abs() <= CLOSE).sum())
-    return _reproduced(near, len(cells), "not reproduced"), (
-        f"{near} of {len(cells)} cells are within {CLOSE}. "
-        f"Published: {_span(cells.published)}. Ours: {_span(cells.value)}."
-    )
-
-
-def _ordering(*firsts: str) -> Verdict:
-    cells = findings.table_1(_record("invariance")).query("not balanced").dropna(subset="published")
-    wide = cells.pivot(index=["dataset", "transform"], columns="architecture", values="value")
-    gaps = pd.concat([wide[a] - wide[b] for a, b in findings.ORDERINGS if a in firsts]).dropna()
-    paired = findings.paired_differences(_record("firmness"))
-    found = list(paired[paired["first"].isin(firsts) & ~paired.balanced].finding)
-    return _reproduced(found.count("lower"), len(found)), (
-        f"Lower in {(gaps < 0).sum()} of {len(gaps)} cells of our Table 1. Over replicates at a "
-        f"reduced size: lower in {found.count('lower')} comparisons, higher in "
-        f"{found.count('higher')}, undecided in {found.count('undecided')}."
-    )
-
-
-def _dissociation(*, anchored: bool) -> Verdict:
-    run = _record("dissociation")
-    cells = findings.tables_2_and_3(run)
-    verdict, evidence = _values(cells[cells.anchored == anchored])
-    ceiling = bounds.proposition_1(run.parameters["n_networks"], m=run.parameters["m"])
-    if cells.published.min() > ceiling:
-        verdict = "impossible at the stated size"
-    return verdict, f"{evidence} No networks can exceed {ceiling:.3f}."
-
-
-def _spreads(cells: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """The range over architectures, and their mean, in each group."""
-    groups = cells.query("not balanced").dropna(subset="published").groupby(keys).value
-    return pd.DataFrame({"spread": groups.max() - groups.min(), "level": groups.mean()})
-
-
-def _dissociation_alike() -> Verdict:
-    rows = _spreads(findings.tables_2_and_3(_record("dissociation")), ["dataset", "anchored"])
-    share = rows.spread / rows.level
-    return _reproduced(int((share <= 0.1).sum()), len(share)), (
-        f"The architectures span {share.min():.0%} to {share.max():.0%} of their mean. "
-        "We call 10% alike; the published rows span at most 5%."
-    )
-
-
-def _invariance_decides() -> Verdict:
-    inside = _spreads(findings.table_1(_record("invariance")), ["dataset", "transform"]).spread
-    outside = _spreads(findings.tables_2_and_3(_record("dissociation")), ["dataset", "anchored"])
-    most = outside.spread.groupby("dataset").sum().max()
-    return _reproduced(int((inside > most).sum()), len(inside)), (
-        f"Between architectures, invariance differs by {_span(inside)}, and the two "
-        f"dissociation terms together by at most {most:.3f}."
-    )
-
-
-def _parameter_counts() -> Verdict:
-    printed = findings.published()["table-4"]
-    counts = {a: sum(p.numel() for p in ARCHITECTURES[a]().parameters()) for a in printed}
-    same = [f"{counts[a] / 1000:.{len(k.partition('.')[2])}f}" == k for a, k in printed.items()]
-    listed = ", ".join(f"{count:,}" for count in counts.values())
-    return _reproduced(sum(same), len(same)), f"We count {listed}."
-
-
-def _curves() -> pd.DataFrame:
-    rows = _record("curves").table.query("not balanced")
-    return rows.pivot_table("value", ["transform", "amount"], "architecture")
-
-
-def _quarter_turn_dips() -> Verdict:
-    curve = _curves().loc["rotation"]["re-cnn"]
-    quarter, others = curve[curve.index % 90 == 0], curve[curve.index % 90 != 0]
-    dips = [value < curve[abs(curve.index - t) == 15].min() for t, value in quarter.items()]
-    evidence = f"At 90° and 180°: {_span(quarter)}. At other angles: {_span(others)}. Reduced size."
-    return _reproduced(sum(dips), len(dips)), evidence
-
-
-def _equivariant_curves() -> Verdict:
-    wide = _curves()
-    lower = {a: (wide[a] - wide.cnn).dropna() < 0 for a in ("se-cnn", "re-cnn")}
-    counts = [f"the {a.upper()} at {v.sum()} of {len(v)} values" for a, v in lower.items()]
-    evidence = f"Below the CNN: {', '.join(counts)}. One draw of networks, at a reduced size."
-    return _reproduced(sum(v.mean() > 0.5 for v in lower.values()), len(lower)), evidence
-
-
-def _generator_trend() -> Verdict:
-    rows = findings.trends(_record("generators"))
-    rows["trend"] = rows.rises & (rows.correlation > 0.9)
-    plain, control = rows[~rows.balanced], rows[rows.balanced]
-    return _reproduced(int(plain.trend.sum()), len(plain), "depends on unstated choices"), (
-        f"The gap rises, with a correlation above 0.9, in {plain.trend.sum()} of {len(plain)} "
-        f"settings, and in {control.trend.sum()} of {len(control)} with class balance held fixed. "
-        f"Without that control the correlations run from {_span(plain.correlation)}."
-    )
-
-
-RULES: dict[str, Callable[[], Verdict]] = {
-    "table-1": lambda: _values(findings.table_1(_record("invariance"))),
-    "cnn-below-mlp": lambda: _ordering("cnn"),
-    "equivariant-below-cnn": lambda: _ordering("se-cnn", "re-cnn"),
-    "table-2": lambda: _dissociation(anchored=False),
-    "table-3": lambda: _dissociation(anchored=True),
-    "dissociation-alike": _dissociation_alike,
-    "invariance-decides": _invariance_decides,
-    "table-4": _parameter_counts,
-    "quarter-turn-dips": _quarter_turn_dips,
-    "equivariant-curves": _equivariant_curves,
-    "figure-3": _generator_trend,
-}
+from cocolib.plumbing.records import SOURCE
+from cocolib.plumbing.rules import RULES, NotRun, Verdict, whole_record
 
 
 def _failures(statements: Sequence[str]) -> tuple[int, int]:
-    rows = _record("statements").table
+    rows = whole_record("statements").table
     if absent := set(statements) - set(rows.statement):
-        raise _NotRun(f"The record has no test of {', '.join(sorted(absent))}.")
+        raise NotRun(f"The record has no test of {', '.join(sorted(absent))}.")
     rows = rows[rows.statement.isin(statements)]
     return int(rows.failed.sum()), int(rows.tested.sum())
 
@@ -177,7 +34,7 @@ class Claim:
         """The verdict that today's records give."""
         try:
             return self._tested() if self.tests else RULES[self.name]()
-        except _NotRun as reason:
+        except NotRun as reason:
             return "not run", str(reason)
 
     def _tested(self) -> Verdict:

@@ -88,8 +88,9 @@ def trends(run: Run) -> pd.DataFrame:
 
 
 def speed_tables(run: Run) -> dict[str, pd.DataFrame]:
-    """The benchmark's two tables, under their titles."""
-    rates, cells = (run.table.query(f"kind == '{kind}'") for kind in ("Rates", "WholeCell"))
+    """The benchmark's tables, under their titles."""
+    kinds = "Rates", "WholeCell", "Steps"
+    rates, cells, steps = (run.table.query(f"kind == '{kind}'") for kind in kinds)
     each = {
         "network": rates.architecture.map(NAMES),
         "plain loop": rates.loop,
@@ -100,14 +101,22 @@ def speed_tables(run: Run) -> dict[str, pd.DataFrame]:
         "vmap / cocolib": rates.vmap / rates.fast,
     }
     whole = {
-        "networks": cells.n_networks,
-        "m": cells.m,
+        "networks": cells.n_networks.astype(int),
+        "m": cells.m.astype(int),
         "seconds": cells.wall,
         "plain loop, hours": cells.loop_wall / 3600,
         "times faster": (cells.loop_wall / cells.wall).round().astype(int),
         "memory, GB": cells.gigabytes.astype(float),
     }
-    return {
-        "Microseconds for one network on one image": pd.DataFrame(each).reset_index(drop=True),
-        "The CNN's rotation cell, start to finish": pd.DataFrame(whole).reset_index(drop=True),
+    training = {
+        "width": steps.width.astype(int),
+        "plain loop": steps.loop,
+        "cocolib": steps.fast,
+        "loop / cocolib": steps.loop / steps.fast,
     }
+    tables = {
+        "Microseconds for one network on one image": each,
+        "The CNN's rotation cell, start to finish": whole,
+        "Milliseconds for a training step of the sparse network": training,
+    }
+    return {title: pd.DataFrame(rows).reset_index(drop=True) for title, rows in tables.items()}

@@ -30,6 +30,8 @@ _SIZES = {
     "replicates": "replicate",
     "trials": "trial",
     "problems": "random problem",
+    "size": "training image",
+    "epochs": "epoch",
 }
 _TOLERANCE = 0.02  # another processor may round a few near-ties the other way
 

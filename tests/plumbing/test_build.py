@@ -140,7 +140,7 @@ def test_plain_papermill_refuses_a_misspelt_parameter(tmp_path):
     assert done.returncode and "Did you mean 'n_networks'" in done.stderr
 
 
-def test_the_benchmark_prints_both_tables(capsys):
+def test_the_benchmark_prints_its_tables(capsys):
     assert main(["benchmark", "--preset", "smoke", "-p", "architectures", "mlp"]) == 0
     output = capsys.readouterr().out
     assert all(words in output for words in ("reduced", "MLP", "vmap", "times faster", "memory"))

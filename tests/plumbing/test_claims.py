@@ -23,7 +23,10 @@ def test_every_numbered_statement_is_a_claim():
 
 def test_with_no_records_nothing_is_claimed(tmp_path, monkeypatch):
     monkeypatch.setenv("COCOLIB_RESULTS", str(tmp_path))
-    assert [name for name, c in CLAIMS.items() if c.judge()[0] != "not run"] == ["table-4"]
+    assert [name for name, c in CLAIMS.items() if c.judge()[0] != "not run"] == [
+        "table-4",
+        "constant",
+    ]
 
 
 def as_published(unit, row):
@@ -48,6 +51,8 @@ def ordered(step):
         ("curves", ordered(0.1), "quarter-turn-dips", "not reproduced"),
         ("generators", lambda u, row: {"value": row["width"] ** 0.5 / 9}, "figure-3", "reproduced"),
         ("generators", lambda u, row: {"value": 0.1}, "figure-3", "not reproduced"),
+        ("audit", lambda u, row: {"printed": 9}, "rademacher-bound", "not refuted"),
+        ("audit", lambda u, row: {"printed": 9}, "norm-bound", "not refuted"),
         ("statements", lambda u, row: {"failed": 0}, "theorem-3", "holds"),
         ("statements", lambda u, row: {"failed": 1}, "theorem-3", "our repair fails"),
         ("statements", lambda u, row: {"failed": 1}, "theorem-1", "false"),
