@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 
-def _tensor(values: Any, what: str) -> Tensor:
+def as_tensor(values: Any, what: str) -> Tensor:
     if isinstance(values, Tensor):
         return values.detach().cpu()
     try:
@@ -28,7 +28,7 @@ def as_images(images: Any) -> Tensor:
     >>> as_images(np.full((2, 5, 6, 3), 255, dtype=np.uint8)).shape
     torch.Size([2, 3, 5, 6])
     """
-    x = _tensor(images, "images")
+    x = as_tensor(images, "images")
     if x.dim() not in (3, 4) or x.numel() == 0:
         raise ValueError(
             "images must be shaped (n, channels, height, width) or (n, height, width), "

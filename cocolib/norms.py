@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from cocolib.capacity import Capacity, pixel_energies
 from cocolib.devices import resolve_device
 from cocolib.ensemble import precision, snapshot
-from cocolib.inputs import as_images, as_labels
+from cocolib.inputs import as_labels, as_tensor
 from cocolib.seeds import seeded
 from cocolib.structure import Structure
 from cocolib.tracing import chain
@@ -79,7 +79,6 @@ def _classes(labels: Any, n: int, outputs: int) -> Tensor:
     return numbered
 
 
-@torch.no_grad()
 def _outputs(model: nn.Module, images: Tensor, device: torch.device) -> Tensor:
     parts = images.split(256)
     found = [model(part.to(device, precision(model), copy=True)).cpu() for part in parts]
@@ -89,6 +88,42 @@ def _outputs(model: nn.Module, images: Tensor, device: torch.device) -> Tensor:
     return outputs if outputs.shape[1] > 1 else torch.cat([0 * outputs, outputs], 1)
 
 
+def _as_seen(model: nn.Module, images: Any) -> tuple[Tensor, Tensor]:
+    """The inputs in the layout that the model takes, and the pixel that each value belongs to."""
+    x = as_tensor(images, "images")
+    if not x.is_floating_point():
+        raise ValueError(
+            f"images must be the floats that the model sees, but they are {x.dtype}. Convert and "
+            "scale them as in training, since the bound depends on their size."
+        )
+    if not (2 <= x.dim() <= 4 and x.numel() and x.isfinite().all()):
+        raise ValueError(
+            f"images must be finite, with 2 to 4 axes, none empty; got {tuple(x.shape)}"
+        )
+    for layout in [x[:, None], x] if x.dim() == 3 else [x]:  # grey images may lack a channel axis
+        try:
+            model(layout[:2].to(precision(model), copy=True))
+        except RuntimeError as error:
+            fault = error
+            continue
+        shape = [1, *layout.shape[1:]]
+        if layout.dim() == 4 or (layout.dim() == 3 and shape[1] <= 4):
+            shape[-1 if layout.dim() == 4 and shape[3] in (1, 3) and shape[1] > 4 else 1] = 1
+        return layout, torch.arange(math.prod(shape)).view(shape).expand(layout[:1].shape)
+    raise ValueError(f"the model fails on images shaped {tuple(x.shape[1:])}: {fault}")
+
+
+def _structure(model: nn.Module, x: Tensor, pixels: Tensor, energies: Tensor) -> Structure:
+    first, last = (
+        Structure(chain(model, x[[i]].to(precision(model))), pixels, energies) for i in (0, -1)
+    )
+    if (first.gain, first.norms) != (last.gain, last.norms):
+        raise ValueError("the model's weights or factors change with the image, so it has no norm")
+    return first
+
+
+@torch.inference_mode(False)  # in that mode the operators cannot be watched
+@torch.no_grad()
 def norm_bound(
     model: nn.Module,
     images: Any,
@@ -104,7 +139,8 @@ def norm_bound(
     The network is copied and put in evaluation mode. A single output is read as two classes.
 
     Args:
-        images: The training images as the model sees them, after any standardisation.
+        images: The training images as the model sees them: floats, after any standardisation, in
+            the model's own layout. Flat vectors work too.
         labels: Indices of outputs. Other labels are numbered in sorted order.
         gamma: The margin, which must be chosen before seeing the sample.
         delta: The probability that the bound may fail.
@@ -118,16 +154,12 @@ def norm_bound(
     >>> b.rho, b.data_term, b.margin_error
     (5.0, 1.0, 0.0)
     """
-    place, model, x = resolve_device(device), snapshot(model).cpu(), as_images(images)
-    energies, first = pixel_energies(x), x[:1].to(precision(model))
+    place, model = resolve_device(device), snapshot(model).cpu()
     with seeded(0, "norm bound"):
-        try:
-            steps = chain(model, first)
-        except RuntimeError as error:
-            raise ValueError(
-                f"the model fails on images shaped {tuple(x.shape[1:])}: {error}"
-            ) from error
-        structure = Structure(steps, first.shape, energies)
+        x, pixels = _as_seen(model, images)
+        squares = pixel_energies(x.reshape(len(x), 1, -1))
+        energies = pixels.flatten().bincount(squares)
+        structure = _structure(model, x, pixels, energies)
         unmet = tuple(dict.fromkeys(structure.unmet))
         if strict and unmet:
             reasons = "".join(f"\n  {reason}" for reason in unmet)

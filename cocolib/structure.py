@@ -5,6 +5,7 @@ through each reshaping step in place of their values, and so learn which positio
 """
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,20 +13,26 @@ from torch import Tensor
 
 from cocolib.tracing import Step
 
-_COPIES = {"clone", "detach", "alias", "to_copy"}
+_COPIES = {"clone", "detach", "alias", "to_copy", "neg"}
 _MOVES = {
     *("view", "unsafe_view", "reshape_alias", "t", "transpose", "permute", "squeeze", "unsqueeze"),
     *("slice", "select", "expand", "flip", "roll", "im2col", "unfold", "pixel_unshuffle"),
-    *("reflection_pad2d", "replication_pad2d", "constant_pad_nd"),
+    *("reflection_pad2d", "replication_pad2d", "constant_pad_nd", "index", "index_select"),
+    *("reflection_pad1d", "replication_pad1d", "rot90"),
 }
 _PRODUCTS = {"mm", "bmm", "addmm"}
 
 
+def _constants(step: Step) -> list[Any]:
+    return [a for a in step.arguments if a is not step.sources[0][0]]
+
+
 def _is_relu(step: Step) -> bool:
-    others = [a for a in step.arguments[1:] if a is not None]
-    zeros = others and step.arguments[1] is not None and not any(map(_nonzero, others))
-    lower = step.name in ("clamp", "clamp_min", "maximum") and len(others) == 1
-    return step.name == "relu" or bool(zeros and (lower or step.name == "threshold"))
+    if step.name not in ("clamp", "clamp_min", "maximum", "threshold"):
+        return step.name == "relu"
+    floor, *rest = _constants(step)
+    capped = step.name == "clamp" and any(limit is not None for limit in rest)
+    return floor is not None and not capped and not any(map(_nonzero, [floor, *rest]))
 
 
 def _nonzero(value: object) -> bool:
@@ -35,32 +42,33 @@ def _nonzero(value: object) -> bool:
 class Structure:
     """The layers of a chain, and what in it lies outside the theorem.
 
-    `energies` has one entry for each pixel, and `shape` is that of a batch of one image.
+    `pixels` is shaped like a batch of one image, and numbers the pixel that each value belongs to.
+    `energies` has one entry for each pixel.
     """
 
-    def __init__(self, steps: list[Step], shape: torch.Size, energies: Tensor) -> None:
+    def __init__(self, steps: list[Step], pixels: Tensor, energies: Tensor) -> None:
         self.norms: list[tuple[str, float]] = []
         self.degrees: list[int] = []
         self.unmet: list[str] = []
         self.gain = 1.0
         """The product of any constant factors in ``forward``."""
-        self._place(
-            energies, torch.arange(len(energies)).repeat(shape.numel() // len(energies)), shape
-        )
+        self._place(energies, pixels, pixels.shape)
         last = max(
             (i for i, s in enumerate(steps) if s.name in (*_PRODUCTS, "convolution")), default=-1
         )
         if last < 0:
             raise ValueError("the model has no convolution or linear layer")
-        for index, step in enumerate(steps):
-            self._read(step, after_last=index > last)
-            if index == last:
-                if len(self._energies) > 2:
-                    raise ValueError(
-                        f"The last layer, {step.module}, is applied at {len(self._energies) - 1} "
-                        "positions. The bound needs one dense layer there."
-                    )
-                self.total_energy = float(self._energies.sum())
+        for step in steps[: last + 1]:
+            self._read(step, after_last=False)
+        self.total_energy, places = float(self._energies.sum()), len(self._energies) - 1
+        known = len(self.unmet)
+        for step in steps[last + 1 :]:
+            self._read(step, after_last=True)
+        if places > 1 and len(self.unmet) == known:  # pooling after it has been named already
+            raise ValueError(
+                f"The last layer, {steps[last].module}, is applied at {places} positions. "
+                "The bound needs one dense layer there."
+            )
         self.degrees.pop()
 
     def _place(self, energies: Tensor, positions: Tensor, shape: torch.Size) -> None:
@@ -72,25 +80,26 @@ class Structure:
         self._units = torch.arange(1, shape.numel() + 1, dtype=torch.float64).view(shape)
 
     def _read(self, step: Step, *, after_last: bool) -> None:
-        name, signal = step.name, step.sources[0][0]
-        constants = [a for a in step.arguments if a is not signal]
+        name, constants = step.name, _constants(step)
+        first = step.arguments[0] is step.sources[0][0]
         scalar = name in ("mul", "div") and torch.as_tensor(constants[0]).numel() == 1
-        if name in _COPIES and step.result.is_floating_point():
-            return
-        if name in _MOVES and not (name == "constant_pad_nd" and any(constants[1:])):
+        if name in _MOVES and first and not (name == "constant_pad_nd" and any(constants[1:])):
             self._units = step.replay(self._units.contiguous()).contiguous()
-        elif name == "convolution" and not step.arguments[6]:
+        elif name == "convolution" and first:
             self._convolution(step)
-        elif name in _PRODUCTS and signal is not (step.arguments[0] if name == "addmm" else None):
+        elif name in _PRODUCTS and not (name == "addmm" and first):
             self._product(step)
-        elif scalar and (name == "mul" or (step.arguments[0] is signal and not step.options)):
+        elif scalar and (name == "mul" or (first and not step.options)):
             self.gain *= abs(float(torch.as_tensor(constants[0]).detach())) ** (
                 1 if name == "mul" else -1
             )
-        elif name in ("add", "sub") and not _nonzero(constants[0]) and not step.options:
-            return
-        elif after_last or not _is_relu(step):
+        elif not (
+            (name in _COPIES and step.result.is_floating_point())
+            or (name in ("add", "sub") and not _nonzero(constants[0]) and not step.options)
+            or (name == "log_softmax" if after_last else _is_relu(step))  # it keeps all margins
+        ):
             self._outside(step)
+        self._units = self._units.expand(step.result.shape)  # broadcasting makes copies
 
     def _outside(self, step: Step) -> None:
         name, shape = step.name, step.result.shape
@@ -100,6 +109,8 @@ class Structure:
             what = "normalisation or rescaling"
         elif name in ("add", "sub", "rsub", "constant_pad_nd"):
             what = "a bias"
+        elif name == "softmax":
+            what = "a softmax; pass a model that returns the logits"
         elif torch.Tag.pointwise in step.operator.tags or any(
             kind in name for kind in ("elu", "hard", "soft", "sigmoid", "mish", "threshold")
         ):
@@ -133,6 +144,8 @@ class Structure:
 
     def _convolution(self, step: Step) -> None:
         _, weight, bias, *geometry, _ = step.arguments
+        if geometry[3]:
+            raise ValueError(f"{step.module} is a transposed convolution, which is not supported")
         energies, degree = self._gather(step, self._units.movedim(1, -1).flatten(0, -2))
         energies = energies.view(len(self._units), 1, *self._units.shape[2:])
         ones = torch.ones(1, 1, *weight.shape[2:], dtype=torch.float64)

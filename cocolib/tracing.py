@@ -110,7 +110,8 @@ def chain(model: nn.Module, image: Tensor) -> list[Step]:
         if len(step.sources) > 1:
             raise ValueError(
                 f"{step.module} joins two signals with `{step.name}`, as a skip connection, a gate "
-                "or attention does. A product of norms bounds only a single chain of layers."
+                "or attention does. A product of norms bounds only a single chain of layers. "
+                "If this is a ReLU written with a mask, use torch.relu."
             )
         steps.append(step)
         step = step.sources[0][1]

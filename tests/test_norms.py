@@ -66,6 +66,9 @@ def test_a_bound_that_beats_chance_says_so():
     "model",
     [
         around(lambda s, h: h.relu_()),
+        around(lambda s, h: torch.max(torch.zeros_like(h), h)),
+        around(lambda s, h: h[:, [1, 0, 3, 2]].relu()[:, [1, 0, 3, 2]]),
+        Net(lambda s, x: s.head(s.conv(x).relu().flatten(1)).log_softmax(1)),
         around(lambda s, h: h.clamp(min=0).to(memory_format=torch.channels_last)),
         around(lambda s, h: torch.maximum(h, torch.zeros_like(h)) + 0),
         around(lambda s, h: F.dropout(F.threshold(h, 0, 0), training=s.training)),
@@ -121,6 +124,7 @@ def test_rescaling_two_layers_inversely_changes_nothing():
         (lambda s, h: h.tanh(), "another activation"),
         (lambda s, h: F.gelu(h), "another activation"),
         (lambda s, h: F.leaky_relu(h), "another activation"),
+        (lambda s, h: torch.max(torch.tensor(1.0), h), "another activation"),
         (lambda s, h: h.clamp(0, 6), "another activation"),
         (lambda s, h: h.clamp(max=0), "another activation"),
         (lambda s, h: s.norm(h).relu(), r"norm \(BatchNorm2d\): normalisation"),
@@ -146,6 +150,8 @@ def through_a_view(s, h):
         (lambda s, h: h + s.square(h), "skip connection"),
         (lambda s, h: h if h.sum() > 0 else -h, "branches on the image"),
         (lambda s, h: h[:, :1].expand(-1, 4, -1, -1), "copies of one value"),
+        (lambda s, h: h[:, :1] - torch.zeros(1, 4, 1, 1), "copies of one value"),
+        (lambda s, h: h / max(h.flatten().tolist()), "change with the image"),
         (lambda s, h: h.cumsum(1), "no rule"),
         (through_a_view, "in place"),
     ],
@@ -206,6 +212,7 @@ def test_the_repaired_bound_is_above_a_complexity_found_by_search(pixels, kernel
     "change, cause",
     [
         ({"gamma": 0}, "gamma must be"),
+        ({"images": (255 * X).byte()}, "floats that the model sees"),
         ({"delta": 2}, "delta must be"),
         ({"labels": [0, 5] * 6}, "numbers from 0 to 2"),
         ({"images": X[:, :1]}, "fails on images shaped"),
@@ -222,3 +229,23 @@ def test_labels_of_any_kind_give_the_same_margins():
     model = around(lambda s, h: h.relu())
     kinds = Y, ["ant", "bee", "cat"] * 4, [1.0, 2.0, 3.0] * 4, torch.tensor(Y)[:, None]
     assert len({cc.norm_bound(model, X, y, gamma=0.01).margin_error for y in kinds}) == 1
+
+
+def test_images_reach_the_model_in_their_own_layout():
+    model, x = nn.Sequential(nn.Flatten(), nn.Linear(108, 3, bias=False)), torch.randn(40, 6, 6, 3)
+    labels = model(x).argmax(1)
+    for images, energies in [(x, x.square().sum((0, 3))), (x.flatten(1), x.square().sum(0))]:
+        b = cc.norm_bound(model, images, labels)
+        assert b.training_error == 0 and b.data_term == pytest.approx(energies.max().item())
+
+
+def test_inference_mode_changes_nothing():
+    model = around(lambda s, h: h.relu())
+    with torch.inference_mode():
+        b = bound(model)
+    assert b == bound(model)
+
+
+def test_global_pooling_after_the_last_layer_is_listed():
+    model = nn.Sequential(nn.Conv2d(2, 3, 3, bias=False), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    assert "pooling" in bound(model, strict=False).unmet[0]

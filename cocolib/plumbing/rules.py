@@ -162,7 +162,8 @@ def _data_term() -> Verdict:
 
 def _margin_error() -> Verdict:
     fit = _audit("Fit").iloc[0]
-    return "holds" if fit.margin_error - fit.train_error <= CLOSE else "not at this size", (
+    alike = fit.margin_error - fit.train_error <= CLOSE
+    return f"the two {'agree' if alike else 'differ widely'} at the size tested", (
         f"At width 16 on {fit['size']:,.0f} images, a reduced run: training error "
         f"{fit.train_error:.3f}, margin error {fit.margin_error:.3f}."
     )
