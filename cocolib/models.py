@@ -11,6 +11,7 @@ in evaluation mode, where fresh batch norm is all but the identity; call ``.trai
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
@@ -27,7 +28,7 @@ class Network(nn.Sequential):
         super().__init__(*body, nn.Flatten(), *head, nn.Linear(hidden, 2))
         self.eval()
 
-    def __getitem__(self, index: int | slice) -> nn.Module:
+    def __getitem__(self, index: int | slice) -> Any:
         """A layer, or a slice of the layers as a plain ``nn.Sequential``."""
         return nn.Sequential(*self)[index]
 

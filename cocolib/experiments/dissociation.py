@@ -20,7 +20,7 @@ class Column(trial.Trial):
         space, pool, rows = self.space(device), self.pool(), []
         for size in (self.m, *(size for size in reversed(_SMALLER) if size < self.m)):
             for anchored in (False, True):
-                options = dict(self.sampling(), m=size, anchored=anchored)
+                options = self.sampling() | {"m": size, "anchored": anchored}
                 estimate = dissociation(space, pool.images, pool.labels, **options)
                 rows.append({"pairs": size, "anchored": anchored, **summary(estimate)})
         return rows
