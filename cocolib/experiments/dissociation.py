@@ -1,6 +1,7 @@
 """Tables 2 and 3: dissociation co-complexity, plain and anchored, at `m` and at smaller sizes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from cocolib.experiments import trial
 from cocolib.experiments.base import Row, summary
@@ -20,7 +21,7 @@ class Column(trial.Trial):
         space, pool, rows = self.space(device), self.pool(), []
         for size in (self.m, *(size for size in reversed(_SMALLER) if size < self.m)):
             for anchored in (False, True):
-                options = self.sampling() | {"m": size, "anchored": anchored}
+                options: dict[str, Any] = self.sampling() | {"m": size, "anchored": anchored}
                 estimate = dissociation(space, pool.images, pool.labels, **options)
                 rows.append({"pairs": size, "anchored": anchored, **summary(estimate)})
         return rows
