@@ -113,7 +113,26 @@ def _stages(network: nn.Module) -> list[_Stage]:
     kinds = {(type(t), t.dtype) for stage in stages for t in stage.tensors}
     if rank != 2 or not kinds or kinds - {(Tensor, torch.float32), (nn.Parameter, torch.float32)}:
         raise _Unsupported
-    return stages
+    return _sort_first_pool(stages)
+
+
+def _sort_first_pool(stages: list[_Stage]) -> list[_Stage]:
+    """Where pooling follows the first product, sort its input, which all networks share."""
+    first = next(i for i, stage in enumerate(stages) if stage.tensors)
+    if [stage.step for stage in stages[first : first + 2]] != [kernels.mix, kernels.pool]:
+        return stages
+    mix, pool = stages[first : first + 2]
+    window = pool.options["window"]
+    if window[0] > 1 or window != pool.options["stride"]:
+        return stages
+    maximum = _Stage(kernels.pool_sorted, (), {"places": math.prod(window)})
+    return [
+        *stages[:first],
+        pool._replace(step=kernels.sort_by_window),
+        mix,
+        maximum,
+        *stages[first + 2 :],
+    ]
 
 
 class Batch:

@@ -112,6 +112,17 @@ def pool(x: Tensor, *, window: Sizes, stride: Sizes) -> Tensor:
     return x
 
 
+def sort_by_window(x: Tensor, *, window: Sizes, stride: Sizes) -> Tensor:
+    """Stack one smaller map for each place in the pooling window, along the rows."""
+    windows = x.unfold(3, window[1], stride[1]).unfold(4, window[2], stride[2])
+    return windows.permute(0, 1, 2, 6, 7, 3, 4, 5).flatten(3, 5)
+
+
+def pool_sorted(x: Tensor, *, places: int) -> Tensor:
+    """The maximum of those maps, in one pass over memory."""
+    return x.unflatten(3, (places, -1)).amax(3)
+
+
 def affine(x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
     """A gain and a shift for each channel: a bias, batch norm, or both."""
     return (x * gain[..., None, None, None, None]).add_(shift[..., None, None, None, None])

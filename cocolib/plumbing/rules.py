@@ -56,11 +56,15 @@ def _ordering(*firsts: str) -> Verdict:
     wide = cells.pivot(index=["dataset", "transform"], columns="architecture", values="value")
     gaps = pd.concat([wide[a] - wide[b] for a, b in findings.ORDERINGS if a in firsts]).dropna()
     paired = findings.paired_differences(whole_record("firmness"))
-    found = list(paired[paired["first"].isin(firsts) & ~paired.balanced].finding)
-    return _reproduced(found.count("lower"), len(found)), (
+    paired = paired[paired["first"].isin(firsts)]
+    found, balanced = (list(paired[paired.balanced == flag].finding) for flag in (False, True))
+    undecided = set(found) == {"undecided"}
+    verdict = "undecided" if undecided else _reproduced(found.count("lower"), len(found))
+    return verdict, (
         f"Lower in {(gaps < 0).sum()} of {len(gaps)} cells of our Table 1. Over replicates at a "
-        f"reduced size: lower in {found.count('lower')} comparisons, higher in "
-        f"{found.count('higher')}, undecided in {found.count('undecided')}."
+        f"reduced size, significantly lower in {found.count('lower')} of {len(found)} comparisons "
+        f"and higher in {found.count('higher')}. With balanced networks, lower in "
+        f"{balanced.count('lower')} and higher in {balanced.count('higher')}."
     )
 
 
