@@ -22,7 +22,8 @@ class Curve(trial.Trial):
     amounts: tuple[float, ...]
 
     def seconds(self) -> float:
-        return self.cost((0.3 * len(self.amounts) + 0.5) * self.m * self.batches)
+        pairs = self.m * self.batches
+        return self.cost((len(self.amounts) + 1) * (min(pairs, 700) + 0.05 * pairs))
 
     def run(self, device: str) -> list[Row]:
         space, images, kind = self.space(device), self.pool().images, TRANSFORMS[self.transform]

@@ -22,7 +22,7 @@ DatasetName = Annotated[str, lambda value, _: dataset_name(value)]
 Architecture = Annotated[str, lambda value, _: choice("architecture", value, ARCHITECTURES)]
 TransformName = Annotated[str, lambda value, _: choice("transform", value, TRANSFORMS)]
 
-_SECONDS = {"mlp": 0.4e-6, "cnn": 7e-6, "se-cnn": 38e-6, "re-cnn": 24e-6, "re-cnn-exact": 24e-6}
+_SECONDS = {"mlp": 0.4e-6, "cnn": 11e-6, "se-cnn": 55e-6, "re-cnn": 45e-6, "re-cnn-exact": 45e-6}
 _BALANCING_IMAGES = 128
 _LEFT_BLANK = {"se-cnn": ("rotation", "translation"), "re-cnn": ("scale", "translation")}
 
