@@ -83,6 +83,7 @@ class Series(base.Unit):
     def _errors(self, features: Tensor, out: Tensor) -> Tensor:
         """Training error, test error and the smaller class's share, for each trial."""
         if self.balanced:  # cut at the median, so that the classes are equally likely
+            out = out + 1e-12 * features[:, :, 1]  # outputs tie wherever every hidden unit is off
             out = out - out[:, self.m :].median(1, keepdim=True).values
         positive = out > 0
         w = fit_linear(features[:, : self.m], 2 * positive[:, : self.m].double() - 1, self.fit)

@@ -66,6 +66,6 @@ def test_linear_fits_reach_the_least_loss(method, noise):
 
 
 def test_the_control_holds_the_classes_at_one_half():
-    plain, control = (Series(2, "logistic", flag, 10, (8, 32), 50, 0) for flag in (False, True))
+    plain, control = (Series(2, "logistic", flag, 10, (2, 32), 50, 0) for flag in (False, True))
     assert all(row["minority"] < 0.35 for row in plain.run("cpu"))
     assert all(row["minority"] > 0.49 for row in control.run("cpu"))
