@@ -59,7 +59,10 @@ class NormBound:
         for name, gap in (("published", self.published_gap), ("repaired", self.repaired_gap)):
             total = self.margin_error + gap
             verdict = f"{'beats' if total < chance else 'does not beat'} chance ({chance:.3g})"
-            rows.append((f"{name} gap", f"{gap:.4g}; with the margin error {total:.4g}, {verdict}"))
+            rows += [
+                (f"{name} gap", f"{gap:.4g}"),
+                ("  plus margin error", f"{total:.4g}, {verdict}"),
+            ]
         rows += [("no guarantee, because of", reason) for reason in self.unmet]
         width = max(len(name) for name, _ in rows)
         title = f"NormBound: {c.m} images, {c.classes} classes, delta = {self.delta:g}"
