@@ -10,7 +10,7 @@ import pandas as pd
 from cocolib.estimate import Estimate
 from cocolib.experiments.base import summary
 from cocolib.plumbing.figures import NAMES
-from cocolib.plumbing.records import SOURCE, Run
+from cocolib.plumbing.records import DATA_NAMES, SOURCE, Run
 
 ORDERINGS = ("cnn", "mlp"), ("se-cnn", "cnn"), ("re-cnn", "cnn")
 """The paper finds the first of each pair more invariant than the second."""
@@ -33,6 +33,11 @@ def over_replicates(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     groups = rows.groupby(keys, sort=False)
     found = [dict(zip(keys, key, strict=True)) | pooled(group) for key, group in groups]
     return pd.DataFrame(found, columns=[*keys, "value", "stderr", "low", "high"])
+
+
+def row_names(cells: pd.DataFrame) -> pd.Series:
+    """Each cell's data set, and whether its networks are balanced, in words."""
+    return cells.dataset.replace(DATA_NAMES) + np.where(cells.balanced, ", balanced", "")
 
 
 def table_1(run: Run) -> pd.DataFrame:
