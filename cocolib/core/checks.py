@@ -14,7 +14,7 @@ MOST = {
     **dict.fromkeys(("replicates", "restarts", "dimension", "dimensions", "growth", "knots"), 1000),
     **dict.fromkeys(("width", "widths", "channels"), 4096),
     "examples": 20_000,
-    **dict.fromkeys(("n", "n_networks", "slice_networks"), 10**5),
+    **dict.fromkeys(("n", "n_networks", "slice_networks", "drawn_digits"), 10**5),
     **dict.fromkeys(("batches", "batch_size", "epochs", "whole_epochs"), 10**6),
 }
 """The limit for each size, above any real use. For every other it is ten million."""

@@ -1,6 +1,7 @@
 """Classifiers with ten outputs, for grey 28x28 images: the networks that the book certifies."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import torch
@@ -11,6 +12,7 @@ from cocolib.models.published import ARCHITECTURES
 
 _SPREAD = 0.45  # the deviation of upright ink from the middle row, as a share of half the height
 _DIRECTIONS = 8
+_GLANCES = (8, 1.15), (-8, 1 / 1.15)  # degrees of turn, and how much narrower
 
 
 class Upright(nn.Module):
@@ -70,6 +72,26 @@ def strokes(width: int = 40) -> nn.Module:
     return nn.Sequential(Upright(), Edges(), *_small_cnn(_DIRECTIONS, width))
 
 
+class _Glances(nn.Sequential):
+    def forward(self, images: Tensor) -> Tensor:
+        views = [images]
+        for degrees, squeeze in () if self.training else _GLANCES:
+            cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+            matrix = images.new_tensor([[squeeze * cos, -sin, 0], [sin, cos, 0]])
+            grid = F.affine_grid(matrix[None], [1, *images.shape[1:]], align_corners=False)
+            grid = grid.expand(len(images), -1, -1, -1)
+            views.append(F.grid_sample(images, grid, align_corners=False))
+        return torch.stack(list(map(super().forward, views))).mean(0)
+
+
+def glances(width: int = 40) -> nn.Module:
+    """`strokes`, which in evaluation mode averages its outputs over three views of the image.
+
+    They are the image itself, and two that are turned and stretched a little in opposite ways.
+    """
+    return _Glances(*strokes(width).children())
+
+
 def shapes(width: int = 40) -> nn.Module:
     """For photographs: the fixed layer `Shading`, and then the small CNN of `strokes`."""
     maps = _DIRECTIONS + 1
@@ -101,6 +123,7 @@ def _ten_outputs(architecture: str) -> nn.Module:
 
 CLASSIFIERS: dict[str, Callable[[], nn.Module]] = {
     "strokes": strokes,
+    "glances": glances,
     "shapes": shapes,
     "resnet": resnet,
     **{name: functools.partial(_ten_outputs, name) for name in ARCHITECTURES},

@@ -85,7 +85,8 @@ def _record(options: argparse.Namespace) -> None:
     preset = choice("preset", options.preset, PRESETS)
     names = [choice("experiment", name, EXPERIMENTS) for name in options.names]
     experiments = {name: resolve(name, preset, dict(options.p)) for name in names}
-    for run in recording.gather(experiments, store.Cache(options.folder), preset):
+    folder = store.Cache(options.folder)
+    for run in recording.gather(experiments, folder, preset, drop=options.drop):
         print(f"Recorded {run.experiment}: {run.size}.")
 
 
@@ -166,6 +167,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command.add_argument("names", nargs="+", metavar="NAME", help="experiments")
     command.add_argument("--from", dest="folder", type=Path, required=True, metavar="DIR")
     command.add_argument("--preset", default="full", help="the one that they were computed at")
+    command.add_argument("--drop", action="store_true", help="drop units no longer asked for")
     runner.add_overrides(command)
 
     command = commands.add_parser("stamp", help="check records, and give them a redefined canary")

@@ -15,6 +15,7 @@ from cocolib.core.files import atomic
 from cocolib.core.seeds import generator
 from cocolib.data.datasets import Dataset
 from cocolib.data.elastic import Elastic
+from cocolib.data.handwriting import Pen
 from cocolib.data.transforms import TRANSFORMS
 from cocolib.experiments import base
 from cocolib.experiments.base import Count, Row
@@ -29,7 +30,13 @@ NETWORK = ".network.pt"
 
 _RATE, _BATCH = 5e-3, 32
 _PROBE_IMAGES = 100
-_SLOWNESS = {"mlp": 0.3, "re-cnn": 2, "re-cnn-exact": 2, "se-cnn": 5}  # against the others
+_SLOWNESS = {
+    "mlp": 0.3,
+    "glances": 2,
+    "re-cnn": 2,
+    "re-cnn-exact": 2,
+    "se-cnn": 5,
+}  # against the others
 
 
 def mirror(image: Tensor) -> Tensor:
@@ -41,6 +48,7 @@ _HANDWRITING = Elastic(1.7, knots=7, degrees=13, stretch=0.2)
 AUGMENTATIONS: dict[str, Any] = {
     "plain": [],
     "handwriting": _HANDWRITING,
+    "pen": Pen(**vars(_HANDWRITING)),
     "circle": replace(_HANDWRITING, degrees=180),
     "mirror": mirror,
     "cloth": Elastic(0.7, knots=4, stretch=0.05, shift=1),

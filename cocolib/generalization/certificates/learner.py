@@ -43,6 +43,8 @@ class Learner:
     batch_size: int
     seed: int
     device: torch.device
+    rehearsed: tuple[Tensor, Tensor] | None = None
+    """Examples that are part of the recipe. They take half of the places in a batch, on average."""
 
     def _made(self, blank: Tensor, purpose: str) -> nn.Module:
         with _repeatable(self.device, derive(self.seed, purpose)), torch.no_grad():
@@ -100,7 +102,12 @@ class Learner:
 
         def batches(purpose: str, count: int) -> Iterator[tuple[Tensor, Tensor]]:
             for step, batch in enumerate(torch.randint(len(labels), (count, self.batch_size))):
-                yield self.augmented(images[batch], purpose, number, step), labels[batch]
+                x, y = images[batch], labels[batch]
+                if self.rehearsed:
+                    places = (torch.rand(len(batch)) < 0.5).nonzero()[:, 0]
+                    others = torch.randint(len(self.rehearsed[1]), places.shape)
+                    x[places], y[places] = (part[others] for part in self.rehearsed)
+                yield self.augmented(x, purpose, number, step), y
 
         network.train()
         optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_DECAY)

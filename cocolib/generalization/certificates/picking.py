@@ -48,7 +48,7 @@ class Certificate:
     `missed` those of its errors among the rest. It is the network of this `round`, and δ was
     divided among `choices` of round and recipe. `history` has a dictionary for each round, with
     the numbers ``picked`` and ``missed`` and the ``bound``. The last two are None for a round that
-    could not be chosen.
+    could not be chosen. It was also trained on `rehearsed` examples from outside the sample.
     """
 
     model: nn.Module
@@ -60,8 +60,10 @@ class Certificate:
     n: int
     delta: float
     choices: int
+    rehearsed: int = 0
 
     def __repr__(self) -> str:
+        free = f"The {self.rehearsed:,} rehearsed examples are part of the recipe.\n"
         paid = f", and pays for {self.choices:,} choices" if self.choices > 1 else ""
         return (
             f"The true error is at most {percent(self.bound)}, "
@@ -69,6 +71,7 @@ class Certificate:
             f"Of {self.n:,} examples the network was trained on {len(self.picked):,}, "
             f"and gets {len(self.missed):,} of the others wrong.\n"
             f"It is that of round {self.round} of {len(self.history)}{paid}.\n"
+            f"{free if self.rehearsed else ''}"
             "This assumes that the examples are independent draws from the distribution of\n"
             "interest, and that the factory and the recipes were fixed without looking at them."
         )
@@ -81,6 +84,7 @@ def certify(
     labels: Any,
     *,
     augment: Transform | Sequence[Transform] | None = None,
+    rehearse: tuple[Any, Any] | None = None,
     rounds: int = 30,
     picks: int = 16,
     steps: int | Sequence[int] = 200,
@@ -106,6 +110,8 @@ def certify(
         images: Inputs of any shape, which go to the network as they are, in its precision.
         labels: For each input, the number of the output that should be largest.
         augment: A transform of images, or a list to apply in turn, for training only.
+        rehearse: Inputs and labels that owe nothing to the sample, such as drawn or simulated ones.
+            They fill half of each batch. They are part of the recipe, so k does not count them.
         rounds: How many times to pick and train. A round does not depend on how many follow.
         picks: The most examples that a round picks.
         steps: Steps of AdamW in a round, or a list with a number for each round.
@@ -133,16 +139,20 @@ def certify(
     if not 0 < lr < math.inf:
         raise ValueError(f"lr must be a positive number; got {lr!r}")
     lr, batch_size = float(lr), count(batch_size, "batch_size")
-    learner = Learner(factory, _listed(augment), lr, batch_size, seed, resolve_device(device))
-    sample = Sample.of(images, labels, seed=seed)
+    place, sample = resolve_device(device), Sample.of(images, labels, seed=seed)
+    free = None if rehearse is None else sample.apart(rehearse, seed=seed)
+    rehearsed = (free.images[free.order], free.labels[free.order]) if free else None
+    learner = Learner(factory, _listed(augment), lr, batch_size, seed, place, rehearsed)
     network = learner.start(torch.zeros_like(sample.images[:2]))
+    if free:
+        mistakes(network, free, free.order[:0], place)  # which checks their labels
 
     state = _State({}, network.state_dict())
     path = None if checkpoint is None else Path(checkpoint).expanduser()
     if path:
         state.run = {"picks": picks, "steps": lengths, "stop": stop, "seed": seed, "lr": lr}
         state.run |= {"batch_size": batch_size, "delta": delta, "choices": choices}
-        state.run |= {"sample": sample.digest}
+        state.run |= {"sample": sample.digest, "rehearse": free.digest if free else None}
         state.run |= learner.fingerprints(network, sample.images[sample.order[:8]])
         if path.exists():
             state = _State(**weights.read_checkpoint(path, CHECKPOINT_FORMAT, state.run))
@@ -194,6 +204,7 @@ def certify(
         n=len(sample),
         delta=delta,
         choices=choices,
+        rehearsed=len(free) if free else 0,
     )
 
 

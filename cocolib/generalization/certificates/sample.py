@@ -20,12 +20,13 @@ class Sample:
     labels: Tensor
     order: Tensor
     digest: str
+    keys: frozenset[bytes]
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @classmethod
-    def of(cls, images: Any, labels: Any, *, seed: int = 0) -> "Sample":
+    def of(cls, images: Any, labels: Any, *, seed: int = 0, counted: bool = True) -> "Sample":
         """Nothing is rescaled or renumbered, since that would let one example change another."""
         x, y = _checked(as_tensor(images, "images"), as_tensor(labels, "labels"))
         rows = x.contiguous().flatten().view(torch.uint8).view(len(x), -1).numpy()
@@ -34,7 +35,7 @@ class Sample:
             hashlib.sha256(f"{salt}/{label}/".encode() + row.tobytes()).digest()
             for row, label in zip(rows, y.tolist(), strict=True)
         ]
-        if copies := len(keys) - len(set(keys)):
+        if counted and (copies := len(keys) - len(set(keys))):
             warnings.warn(
                 f"{copies} of the {len(keys)} examples are copies of others. The bound holds if "
                 "independent draws gave them, and not if the data was repeated or resampled.",
@@ -42,7 +43,25 @@ class Sample:
             )
         order = sorted(range(len(keys)), key=keys.__getitem__)
         digest = hashlib.sha256(b"".join(keys[index] for index in order)).hexdigest()
-        return cls(x, y, torch.tensor(order), digest[:16])
+        return cls(x, y, torch.tensor(order), digest[:16], frozenset(keys))
+
+    def apart(self, examples: Any, *, seed: int) -> "Sample":
+        """Other examples to rehearse, like these in form, of which none may be among these."""
+        if not isinstance(examples, list | tuple) or len(examples) != 2:
+            raise ValueError("rehearse must be a pair, as in rehearse=(images, labels)")
+        images = as_tensor(examples[0], "images").to(self.images.dtype)
+        if images.shape[1:] != self.images.shape[1:]:
+            raise ValueError(
+                f"the examples to rehearse are shaped {tuple(images.shape[1:])}, "
+                f"and the sample's {tuple(self.images.shape[1:])}"
+            )
+        other = Sample.of(images, examples[1], seed=seed, counted=False)
+        if shared := len(self.keys & other.keys):
+            raise ValueError(
+                f"{shared} of the examples to rehearse are in the sample. The bound does not count "
+                "them, so they must come from elsewhere."
+            )
+        return other
 
 
 def _checked(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

@@ -147,21 +147,30 @@ def _only_certificate_bites(found: Verdict) -> Status:
     return holds(int(((rows.bound < _CHANCE) & (rows.norm > 1)).sum()), len(rows))
 
 
-def _best_on(dataset: str) -> pd.Series:
-    rows = whole_record("best").table
+def certified(run: Run) -> pd.DataFrame:
+    """The rows of `best`, where a run without drawn digits has 0 of them."""
+    rows = run.table
+    return rows.assign(drawn_digits=rows.reindex(columns=["drawn_digits"]).fillna(0).astype(int))
+
+
+def _best_on(dataset: str, drawn: bool = True) -> pd.Series:
+    rows = certified(whole_record("best"))
+    rows = rows if drawn else rows[rows.drawn_digits == 0]
     whole = (rows.dataset == dataset) & (rows.n == _TRAINING_IMAGES[dataset])
     if (rows := rows[whole & (rows.delta <= _DELTA)]).empty:
         raise NotRun(f"The record has no run on all of {DATA_NAMES[dataset]} at δ = {_DELTA}.")
     return rows.loc[rows.bound.idxmin()]
 
 
-@rule("below-two-percent", "mnist", 0.02)
+@rule("below-two-percent", "mnist", 0.02, False)
 @rule("below-pac-bayes", "mnist", 0.0155)
 @rule("fashion-below-14", "fashion-mnist", 0.14)
 @rule("stl-beats-chance", "stl10", _CHANCE)
-def _below(found: Verdict, dataset: str, target: float) -> Status:
-    bound = (best := _best_on(dataset)).bound
+def _below(found: Verdict, dataset: str, target: float, drawn: bool = True) -> Status:
+    bound = (best := _best_on(dataset, drawn)).bound
     found[f"Certificate on {DATA_NAMES[dataset]}, at δ = {_DELTA}"] = percent(bound)
+    if dataset == "mnist":
+        found["Drawn digits in its training"] = f"{best.drawn_digits:,}"
     found["Target"] = f"below {percent(target)}"
     found["Size"] = f"{best.n:,} images, {best.rounds} rounds, {best.steps} final steps"
     return holds(int(bound < target))
@@ -172,5 +181,5 @@ def _holdout_wins(found: Verdict) -> Status:
     best = {DATA_NAMES[dataset]: _best_on(dataset) for dataset in _TRAINING_IMAGES}
     for name, row in best.items():
         found[name] = f"hold-out bound {percent(row.holdout)}, certificate {percent(row.bound)}"
-    found["Size"] = "one run on each whole training set"
+    found["Size"] = "the best run on each whole training set"
     return holds(sum(row.holdout < row.bound for row in best.values()), len(best))

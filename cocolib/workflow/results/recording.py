@@ -40,14 +40,14 @@ def _writing(path: Path) -> Iterator[None]:
         raise ValueError(f"Another run is writing the record {path}.") from None
 
 
-def _old(experiment: str, plan: dict[str, Unit], *, paper: bool) -> Run | None:
+def _old(experiment: str, plan: dict[str, Unit], *, paper: bool, drop: bool = False) -> Run | None:
     """The record that this plan would replace."""
     old = load(experiment, paper=paper)
-    if old and (lost := _units(old).keys() - plan.keys()):
+    if old and not drop and (lost := _units(old).keys() - plan.keys()):
         raise ValueError(
             f"The record {path_of(experiment, paper=paper)} ({old.size}) has {len(lost)} units "
             "that this run would drop. Delete it to replace it, or set COCOLIB_RESULTS to "
-            "another folder."
+            "another folder. `cocolib record --drop` keeps its other units."
         )
     return old
 
@@ -114,15 +114,20 @@ def record(
 
 
 @one_run()
-def gather(experiments: Mapping[str, Parameters], folder: store.Cache, preset: str) -> list[Run]:
-    """Record the units that are finished: in a folder, or in any record that is not stale."""
+def gather(
+    experiments: Mapping[str, Parameters], folder: store.Cache, preset: str, *, drop: bool = False
+) -> list[Run]:
+    """Record the units that are finished: in a folder, or in any record that is not stale.
+
+    With `drop`, a record may lose the units that its new parameters do not ask for.
+    """
     units = [unit for parameters in experiments.values() for unit in parameters.units()]
     finished = {unit: result for unit in units if (result := folder.read(unit))}
     runs = []
     for name, parameters in experiments.items():
         paper, plan = is_paper(name, preset), _plan(parameters.units())
         with _writing(path_of(name, paper=paper)):
-            old, done = _old(name, plan, paper=paper), dict[str, Result]()
+            old, done = _old(name, plan, paper=paper, drop=drop), dict[str, Result]()
             for other in _records():
                 if (held := _held(other, plan)) and _agrees(other):
                     done |= held
