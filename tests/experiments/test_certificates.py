@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy.ndimage import affine_transform
 
 import cocolib as cc
 from cocolib.experiments.certificates.certifying import NETWORK, mirror
 from cocolib.experiments.certificates.compression import true_error
-from cocolib.models.classifiers import CLASSIFIERS, Edges, Shading, Upright, strokes
+from cocolib.models.classifiers import CLASSIFIERS, Edges, Shading, Upright, glances
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.results import records
 from cocolib.workflow.results.parameters import resolve
@@ -51,10 +52,32 @@ def test_each_data_set_has_its_own_recipe_unless_one_is_given(own):
 
     columns = ["architecture", "transform", "picks", "steps", "recipes"]
     recorded = list(records.load("best").table[columns].itertuples(index=False))
-    assert recipes() == recorded and recipes(dataset=own["dataset"]) == recorded[:1]
+    assert recipes() == recorded
+    assert recipes(dataset=own["dataset"]) == [("strokes", "handwriting", 16, 1500, 1024)]
     assert {each[:3] for each in recipes(architectures="mlp", transforms="plain", picks=3)} == {
         ("mlp", "plain", 3)
     }
+
+
+def test_drawn_digits_are_rehearsed_and_paid_for_as_another_recipe():
+    without, drawn = resolve("best", "smoke", {"drawn_digits": "0,20"}).units()
+    assert "rehearse" not in without.options() and len(drawn.options()["rehearse"][0]) == 20
+    assert without.recipes == drawn.recipes == 2
+
+
+def test_glances_are_one_view_in_training_and_the_mean_of_three_after(digits):
+    network, x = glances(4).eval(), digits.images[:5]
+    plain, outputs = torch.nn.Sequential(*network.children()), []
+    for degrees, squeeze in [(0, 1), (8, 1.15), (-8, 1 / 1.15)]:
+        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        source = np.array([[cos, sin], [-sin, squeeze * cos]])  # of a row and a column
+        offset = 13.5 - source @ [13.5, 13.5]
+        view = [affine_transform(i, source, offset, order=1, mode="grid-constant") for i in x[:, 0]]
+        outputs.append(plain(torch.tensor(np.array(view))[:, None]))
+    assert torch.allclose(network(x), sum(outputs) / 3, atol=1e-5)
+    assert not torch.allclose(network(x), outputs[0], atol=1e-4)
+    network.training = True  # its layers stay as they are
+    assert torch.equal(network(x), plain(x))
 
 
 def test_networks_and_transforms_take_arguments():
@@ -97,13 +120,13 @@ def test_only_recording_keeps_the_network(own, tmp_path, monkeypatch):
 def kept():
     path = records.path_of("best").with_suffix(NETWORK)
     assert path.stat().st_size < 1e6
-    content, network = torch.load(path, weights_only=True), strokes()
+    content, network = torch.load(path, weights_only=True), glances()
     network.load_state_dict(content["model"])
     return content | {"model": network.eval()}
 
 
 def test_the_kept_network_is_the_records(kept):
-    (row,) = records.load("best").table.query("dataset == 'mnist'").itertuples()
+    (row,) = records.load("best").table.nsmallest(1, "bound").itertuples()
     assert (len(kept["picked"]), len(kept["missed"])) == (row.picked, row.missed)
     k = len(torch.cat([kept["picked"], kept["missed"]]).unique())
     bound = cc.certificates.compression(k, 60_000, row.delta / row.rounds / row.recipes)

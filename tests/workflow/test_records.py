@@ -74,6 +74,18 @@ def test_recorded_units_are_not_dropped(record):
     assert records.path_of("generators").read_bytes() == before
 
 
+def test_units_are_dropped_on_request_and_the_others_kept(record, tmp_path):
+    record(m=[10, 20])
+    before = records.load("generators").units
+    given = ["-p", "dimensions", "2", "-p", "fits", "logistic", "-p", "m", "20"]
+    command = ["record", "generators", "--from", str(tmp_path), "--preset", "smoke", *given]
+    assert main(command) != 0 and records.load("generators").units == before
+    assert main([*command, "--drop"]) == 0
+    after = records.load("generators")
+    assert after.sealed and after.units == [unit for unit in before if unit["unit"]["m"] == 20]
+    assert 0 < len(after.units) < len(before)
+
+
 def age(drift=0.0, *, canary=True, redefined=False):
     """Make the record one of older code, whose canary or whose units gave other values."""
     run = records.load("generators")

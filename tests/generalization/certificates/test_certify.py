@@ -9,6 +9,7 @@ from scipy import stats
 from torch import nn
 
 import cocolib as cc
+from cocolib.data.handwriting import drawn_digits
 from cocolib.generalization.certificates import compression, picking, scoring
 from cocolib.generalization.certificates.learner import Learner
 
@@ -51,12 +52,15 @@ def plane():
     return x, (x[:, 0] > 0).long()
 
 
-@pytest.fixture(params=["digits", "copies"])
+@pytest.fixture(params=["digits", "rehearsing", "copies"])
 def problem(request, digits):
     """A function that certifies a part of a sample, and the sample."""
-    if request.param == "digits":
+    if request.param != "copies":
         x, y = digits.images[:300], digits.labels[:300]
         factory, options = small_cnn, {"augment": [cc.transforms.Elastic(), jitter]}
+        if request.param == "rehearsing":
+            drawn = drawn_digits(30)
+            options["rehearse"] = drawn.images, drawn.labels
     else:  # 25 points, with copies that have the same label and copies that have another
         x = torch.randint(-2, 3, (300, 2)).float()
         y, factory, options = ((x[:, 0] > 0) ^ (torch.rand(300) < 0.1)).long(), line, {}
@@ -93,6 +97,53 @@ def test_deleting_outside_the_compression_changes_nothing(problem, stop):
         assert same_weights(c, again) and len(again.picked) + len(again.missed) == len(inside)
     assert same_weights(c, run(c.picked, rounds=c.round, stop="last"))
     assert not same_weights(c, run(c.picked[1:], rounds=c.round, stop="last"))
+
+
+def test_rehearsed_examples_fill_half_of_each_batch_and_are_not_counted(plane):
+    seen = []
+
+    class Watched(nn.Linear):
+        def forward(self, x):
+            seen.extend(x[:, 1].tolist() if self.training else [])
+            return super().forward(x)
+
+    free = np.array([[1, 100.0], [-1, 100]]), [1, 0]
+    options = SHORT | {"steps": 40, "stop": "last"}
+    c = cc.certify(lambda: Watched(2, 2), *plane, rehearse=free, **options)
+    assert seen.count(100) / len(seen) == pytest.approx(0.5, abs=0.05)
+    assert set(seen) == {100, *plane[0][c.picked, 1].tolist()}
+    assert c.bound == compression(len(c.picked) + len(c.missed), 300, 0.01)
+    assert "The 2 rehearsed examples" in repr(c)
+
+
+def test_rehearsal_teaches_what_one_pick_cannot(plane):
+    free = torch.randn(200, 2)
+    options = SHORT | {"rounds": 1, "picks": 1, "steps": 200}
+    c = cc.certify(line, *plane, rehearse=(free, free[:, 0] > 0), **options)
+    assert c.bound < 0.2 and c.bound < cc.certify(line, *plane, **options).bound
+
+
+@pytest.mark.parametrize(
+    "free, cause",
+    [
+        (lambda x, y: (x[:5].double().numpy(), y[:5]), "5 of the examples to rehearse are in"),
+        (lambda x, y: (torch.randn(5, 3), y[:5]), r"shaped \(3,\), and the sample's \(2,\)"),
+        (lambda x, y: (torch.randn(2, 2), [0, 7]), "a label is 7"),
+        (lambda x, y: (torch.randn(2, 2), [0]), "one label for each of 2"),
+        (lambda x, y: torch.randn(2, 2), "must be a pair"),
+    ],
+)
+def test_bad_examples_to_rehearse_are_refused(plane, free, cause):
+    with pytest.raises(ValueError, match=cause):
+        cc.certify(line, *plane, rehearse=free(*plane), **SHORT)
+
+
+def test_a_checkpoint_knows_what_was_rehearsed(plane, tmp_path):
+    options = SHORT | {"checkpoint": tmp_path / "run.pt"}
+    cc.certify(line, *plane, rehearse=(torch.randn(2, 2), [0, 1]), **options)
+    for other in (None, (torch.randn(2, 2), [0, 1])):
+        with pytest.raises(ValueError, match="another rehearse"):
+            cc.certify(line, *plane, rehearse=other, **options)
 
 
 def test_a_new_error_changes_the_compression(plane):
