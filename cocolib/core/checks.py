@@ -57,7 +57,8 @@ def as_images(images: Any) -> Tensor:
     elif channels_last(x.shape):
         x = x.permute(0, 3, 1, 2)
     x = x.float().contiguous()
-    if not all(extreme.isfinite() for extreme in x.aminmax()):
+    # Not by PyTorch, whose threads would then spin for milliseconds on the ensemble's cores.
+    if not np.isfinite([x.numpy().min(), x.numpy().max()]).all():
         raise ValueError("images hold NaN or infinite values")
     return x
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import numpy.typing as npt
 import torch
 from torch import Tensor
 
@@ -13,7 +14,11 @@ from cocolib.ensemble.backends.stages import Stage, stages_of
 from cocolib.ensemble.plan import Plan, Unsupported
 
 if TYPE_CHECKING:
-    from cocolib.ensemble.backends.kernel import Call, Target
+    from cocolib.ensemble.backends.kernel import Target
+
+Numbers = npt.NDArray[np.int64]
+Address = int | Numbers
+"""One for all networks, or one for each."""
 
 _CACHE = 2**18  # bytes of shared input that several networks read in turn
 _GROUP = 8  # the most networks that do so
@@ -56,11 +61,17 @@ class _Layer:
             relu=int(stage.relu),
         )
 
-    def call(self, network: int, source: int, result: int, part: int = 0, parts: int = 1) -> "Call":
-        """From one address to another, for one of several equal parts of the positions."""
+    def calls(
+        self, networks: Numbers, source: Address, result: Address, part: int = 0, parts: int = 1
+    ) -> Numbers:
+        """A `Call` for each network, for one of several equal parts of the positions."""
         first, stop = (self.positions * p // parts for p in (part, part + 1))
-        weights = self._weights.data_ptr() + network * self._stride
-        return self._call(first=first, stop=stop, weights=weights, inputs=source, outputs=result)
+        weights = self._weights.data_ptr() + networks * self._stride
+        call = self._call(first=first, stop=stop, weights=weights, inputs=source, outputs=result)
+        table = np.empty((len(networks), len(call)), dtype=np.int64)
+        for column, field in enumerate(call):
+            table[:, column] = field
+        return table
 
 
 class Program:
@@ -92,38 +103,42 @@ class Program:
     def _rows(self, *shape: int) -> Tensor:
         return torch.empty(*shape, self._images, dtype=torch.float32, device="cpu")
 
-    def _schedule(self, networks: list[int], inputs: Tensor, outputs: Tensor) -> tuple[Any, Any]:
-        """The calls that take one row of images through these networks, and the memory they use."""
+    def _schedule(self, networks: Numbers, inputs: Tensor, outputs: Tensor) -> tuple[Numbers, Any]:
+        """The calls that take one row of images through these networks, and the memory they use.
+
+        A group of networks reads each part of the shared input in turn. Then each goes on alone.
+        """
         shared, (first, *rest) = self._layers[: self._shared], self._layers[self._shared :]
         calls, common = [], [inputs, *(self._rows(layer.rows) for layer in shared)]
         for layer, source, result in zip(shared, common, common[1:], strict=False):
-            calls.append(layer.call(0, source.data_ptr(), result.data_ptr()))
+            calls.append(layer.calls(np.zeros(1, np.int64), source.data_ptr(), result.data_ptr()))
         parts = min(math.ceil(common[-1].nbytes / _CACHE), first.positions)
-        group = min(parts, _GROUP, len(networks))
+        group, places = min(parts, _GROUP, len(networks)), np.arange(len(networks), dtype=np.int64)
         begun, between = self._rows(group, first.rows), [self._rows(x.rows) for x in rest[:-1]]
-        starts, ends = ([row.data_ptr() for row in memory] for memory in (begun, outputs))
+        ends = outputs.data_ptr() + places * outputs[0].nbytes
+        starts = begun.data_ptr() + places % group * begun[0].nbytes if rest else ends
         middle, common_input = [memory.data_ptr() for memory in between], common[-1].data_ptr()
-        for at in range(0, len(networks), group):
-            here = ends[at : at + group]
-            members = list(zip(networks[at:], starts if rest else here, here, strict=False))
-            for part in range(parts):
-                calls += [first.call(n, common_input, to, part, parts) for n, to, _ in members]
-            for network, start, end in members:
-                calls += self._through(rest, network, [start, *middle, end])
-        return np.array(calls, dtype=np.int64), (common, begun, between)
+        early = [first.calls(networks, common_input, starts, part, parts) for part in range(parts)]
+        table = np.stack([*early, *self._through(rest, networks, [starts, *middle, ends])], 1)
+        step, place = np.meshgrid(np.arange(table.shape[1]), places)
+        order = np.lexsort([key.ravel() for key in (step.clip(max=parts), place // group)])
+        calls.append(table.reshape(len(order), -1)[order])
+        return np.concatenate(calls), (common, begun, between)
 
-    def _through(self, layers: list[_Layer], network: int, path: list[int]) -> Iterator["Call"]:
-        """One network's calls, where layer i reads from `path[i]` and writes to the next."""
+    def _through(
+        self, layers: list[_Layer], networks: Numbers, path: list[Address]
+    ) -> Iterator[Numbers]:
+        """The networks' calls, where layer i reads from `path[i]` and writes to the next."""
         queue = iter(enumerate(layers))
         for i, layer in queue:
             if not layer.by_map or layers[i + 1].pools_maps:
-                yield layer.call(network, path[i], path[i + 1])
+                yield layer.calls(networks, path[i], path[i + 1])
                 continue
             _, reader = next(queue)
             for m in range(layer.maps):  # each map takes the first's memory, which is in the cache
                 between = path[i + 1] - m * 4 * self._images * layer.rows // layer.maps
-                yield layer.call(network, path[i], between, m, layer.maps)
-                yield reader.call(network, between, path[i + 2], m, layer.maps)
+                yield layer.calls(networks, path[i], between, m, layer.maps)
+                yield reader.calls(networks, between, path[i + 2], m, layer.maps)
 
     def outputs(self, images: Tensor, networks: Tensor) -> Tensor:
         """The outputs of the networks with these indices, shaped (networks, outputs, images)."""
@@ -132,13 +147,16 @@ class Program:
         inputs = self._rows(maps, height, width, channels).zero_()
         channels, maps, height, width = self._last.shape
         row = self._rows(len(networks), maps, height, width, channels)
-        chosen = torch.arange(self._networks)[networks].tolist()  # checks the indices
+        chosen = torch.arange(self._networks)[networks].numpy()  # checks the indices
         calls, _memory = self._schedule(chosen, inputs, row)
         results = row.new_empty(len(networks), channels, maps, height, width, images.shape[-1])
-        parts = images.split(self._images, -1), results.split(self._images, -1)
-        for part, result in zip(*parts, strict=True):
-            inputs[..., : part.shape[-1]] = part
-            self._run(calls.ctypes.data, len(calls))
-            result.copy_(row.movedim(4, 1)[..., : part.shape[-1]])
+        # As arrays: each operation on a tensor gives up Python's lock, and must wait to regain it.
+        given, packed = images.numpy(force=True), inputs.numpy()
+        computed, unpacked, address = row.movedim(4, 1).numpy(), results.numpy(), calls.ctypes.data
+        for start in range(0, given.shape[-1], self._images):
+            n = min(self._images, given.shape[-1] - start)
+            packed[..., :n] = given[..., start : start + n]
+            self._run(address, len(calls))
+            unpacked[..., start : start + n] = computed[..., :n]
         last = self._last.kind
         return (getattr(results, last)(1) if last in _LAST else results).flatten(1, 4)

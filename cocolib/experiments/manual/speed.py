@@ -36,6 +36,7 @@ from cocolib.models import ARCHITECTURES
 
 _SLICE, _FAST_SLICE = 2, 64  # networks that are timed by a slow method, and by a fast one
 _IMAGES = 256  # the most that they are timed on
+_SECONDS, _ROWS = 0.2, 64  # a job that a second thread is timed on; it has a multiple of images
 _ONNX_BATCHES = 4, 16, 64
 
 
@@ -86,15 +87,20 @@ class Rates(trial.Trial):
             for size in _ONNX_BATCHES:
                 jobs[f"onnx {size}"] = 1, timing.onnx_runtime(few[0], images, size)
         work = {name: timing.threads(1)(job) for name, (_, job) in jobs.items() if job}
-        if space.device.type == "cpu":
-            work |= {f"{n} 2": timing.threads(2)(jobs[n][1]) for n in ("fast", "product")}  # type: ignore[type-var,misc]
         best = timing.best_seconds(work, space.device)
         rate = 2 * 1024**3 / best["product"]
         each = {n: 1e6 * best[n] / (jobs[n][0] * len(images)) for n in jobs if n in best}
         row: Row = {name: each.get(name) for name in ("loop", "vmap", "our_loop", "torch", "fast")}
         row["onnx"] = min((each[name] for name in each if name.startswith("onnx")), default=None)
-        for column, name in ("gain", "fast"), ("product_gain", "product"):
-            row[column] = best[name] / best.get(f"{name} 2", math.nan)
+        row |= {"gain": math.nan, "product_gain": math.nan}
+        if space.device.type == "cpu":
+            length = _SECONDS * min(self.m / _IMAGES, 1)
+            rows = math.ceil(len(images) * length / best["fast"] / _ROWS)
+            more = images[torch.arange(_ROWS * rows) % len(images)]
+            products = range(math.ceil(length / best["product"]))
+            alike: dict[str, Job] = {"gain": lambda: space.signs(more)}
+            alike["product_gain"] = lambda: [matrix @ matrix for _ in products]
+            row |= timing.second_thread(alike)
         return [row | {"limit": 1e6 * flops / rate, "gigaflops": rate / 1e9, "flops": flops}]
 
 

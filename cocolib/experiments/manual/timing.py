@@ -4,6 +4,7 @@ import contextlib
 import copy
 import importlib.util
 import math
+import statistics
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 
 Job = Callable[[], object]
 REPEATS = 5
+_PAIRS = 3 * REPEATS
 
 
 def best_seconds(work: dict[str, Job], device: torch.device) -> dict[str, float]:
@@ -35,6 +37,22 @@ def threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def second_thread(work: dict[str, Job]) -> dict[str, float]:
+    """Each job's time on one thread over that on two: the median of pairs, as the jobs take turns.
+
+    The jobs should be equally long. A short one more often finds both cores free.
+    """
+
+    def seconds(job: Job, count: int) -> float:
+        with threads(count):
+            start = time.perf_counter()
+            job()
+            return time.perf_counter() - start
+
+    gains = [[seconds(job, 1) / seconds(job, 2) for job in work.values()] for _ in range(_PAIRS)]
+    return dict(zip(work, map(statistics.median, zip(*gains, strict=True)), strict=True))
 
 
 def plain_loop(networks: Sequence[nn.Module], images: Tensor) -> Job:
