@@ -16,7 +16,10 @@ from cocolib.core.estimate import confidence
 
 
 def theorem_1(rademacher: Real, *, m: int, delta: Real) -> float:
-    """Equation 12: the gap of every f, for one g."""
+    """Equation 12: the gap of every f, for one g.
+
+    The space must be fixed before the sample is seen. For a trained network, use `holdout_bound`.
+    """
     return float(rademacher) + confidence(m=m, delta=delta)
 
 

@@ -1,5 +1,6 @@
 """Sample images on a grid, and fill in what lies outside them."""
 
+import math
 import warnings
 from collections.abc import Sequence
 
@@ -22,7 +23,8 @@ def resample(images: Tensor, grid: Tensor, fill: Fill, mode: str = "bilinear") -
                 stacklevel=3,
             )
         return F.grid_sample(images, grid, mode, align_corners=False)
-    level = torch.as_tensor(fill, dtype=images.dtype).reshape(-1, 1, 1)
+    numbers = math.nan if isinstance(fill, str) else fill
+    level = torch.as_tensor(numbers, dtype=images.dtype).reshape(-1, 1, 1)
     if len(level) not in (1, images.shape[1]) or not level.isfinite().all():
         raise ValueError(f"fill must be a finite number, or one for each channel; got {fill!r}")
     return F.grid_sample(images - level, grid, mode, align_corners=False) + level

@@ -192,7 +192,8 @@ class Ensemble:
         if self._outputs is None and width > 2:
             raise ValueError(
                 f"the networks have {width} outputs, and a sign compares two. "
-                "Say which, as in outputs=(3, 7)."
+                "Say which, as in outputs=(3, 7), or `outputs: [3, 7]` in a sweep. "
+                "For all the classes of one network, use consistency."
             )
         if self._outputs and not (len(pair) == len(set(pair) & set(range(width))) == 2):
             raise ValueError(f"outputs must be two different indices below {width}; got {pair}")

@@ -36,6 +36,9 @@ class Consistency:
     """How often the top class changes. Its ``draws`` hold each image's share of changes."""
     kappa: float
     """Cohen's κ is 1 if no class changes, and 0 if they agree by chance. NaN if `constant`."""
+    kappa_low: float
+    kappa_high: float
+    """κ at the ends of the interval of `changed`. The rate of agreement by chance is held fixed."""
     cosine: Estimate
     """The `similarity` with its error. Its ``draws`` hold each image's own."""
     classes: int
@@ -59,7 +62,7 @@ class Consistency:
         low, high = self.changed.interval
         found = (
             f"changed {self.changed.value:.3g} (95% interval {low:.3g} to {high:.3g}), "
-            f"kappa {self.kappa:.3g}"
+            f"kappa {self.kappa:.3g} ({self.kappa_low:.3g} to {self.kappa_high:.3g})"
         )
         found = "a constant network, which gives every image one class" if self.constant else found
         return f"Consistency({found}, similarity {self.similarity:.3g}, {len(self.before)} images)"
@@ -150,9 +153,14 @@ class Baseline:
             for c in (self.classes, after)
         )
         classes, chance = int((first + second).count_nonzero()), float(first @ second)
-        kappa = 1 - changed.value / (1 - chance) if classes > 1 else math.nan
+        kappa, most, least = (
+            max(1 - rate / (1 - chance), -1) if classes > 1 else math.nan
+            for rate in (changed.value, *changed.interval)
+        )
         cosine = Estimate.of((cosines.mean(1) * (math.nan if self._flat else 1)).tolist())
-        return Consistency(changed, kappa, cosine, classes, self.classes, after)
+        low, high = torch.tensor(cosine.interval, dtype=torch.float64).clamp(-1, 1).tolist()
+        cosine = replace(cosine, interval=(low, high))
+        return Consistency(changed, kappa, least, most, cosine, classes, self.classes, after)
 
 
 def _noting_a_constant(found: Consistency) -> Consistency:
@@ -174,9 +182,10 @@ def consistency(
 ) -> Consistency:
     """How often a transform changes a network's top class, among any number of classes.
 
-    It takes one pass over the images, and one more for each draw. Errors are over images, so they
-    say how another set of as many would differ. With one draw the interval of ``changed`` is exact.
-    More draws make the value steadier, but the interval stays as wide, to be safe.
+    It takes one pass over the images and one more for each draw, and a few images more to check the
+    network. Errors are over images, so they say how another set of as many would differ. With one
+    draw the interval of ``changed`` is exact. More draws make the value steadier, but the interval
+    stays as wide, to be safe.
 
     Args:
         images: The floats that the model sees, after any standardisation.

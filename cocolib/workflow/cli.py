@@ -130,7 +130,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command.add_argument("--pdf", action="store_true", help="also make DIR/cocolib.pdf, by LaTeX")
     runner.add_overrides(command)
 
-    command = commands.add_parser("copy", help="write the chapters as notebooks for JupyterLab")
+    command = commands.add_parser("copy", help="write the chapters and the manual as notebooks")
     command.set_defaults(run=_copy)
     command.add_argument("folder", type=Path, metavar="DIR", help="your edits there are kept")
 

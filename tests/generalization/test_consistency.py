@@ -164,3 +164,26 @@ def test_every_result_turns_into_a_flat_row():
     assert (rows[1]["changed_low"], rows[1]["changed_high"]) == found.changed.interval
     assert (rows[2]["picked_count"], rows[3]["bound"]) == (len(certificate.picked), held.bound)
     assert (rows[4]["parameters"], rows[5]["rademacher"]) == (1568, 1)
+
+
+@pytest.mark.parametrize("shares", [[0.25] * 4, [0.85, 0.05, 0.05, 0.05]])
+@pytest.mark.parametrize("kept", [0.3, 0.9])
+def test_the_interval_of_kappa_covers(shares, kept):
+    """An image keeps its class with the chance `kept`, or else draws it again: κ is that chance."""
+    covered, widths = 0, []
+    for _ in range(40):
+        first, other = torch.tensor(shares).multinomial(2 * 60, replacement=True).view(2, 60)
+        second = torch.where(torch.rand(60) < kept, first, other)
+        images = torch.eye(4)[torch.stack([first, second], 1)].view(60, 1, 2, 4)
+        top_row = nn.Sequential(nn.ZeroPad2d((0, 0, 0, -1)), nn.Flatten())
+        found = cc.consistency(top_row, images, lambda x: x.flip(2))
+        covered += found.kappa_low <= kept <= found.kappa_high
+        assert found.kappa_low <= found.kappa <= found.kappa_high
+        assert found.cosine.interval[1] <= 1
+        widths.append(found.kappa_high - found.kappa_low)
+    assert covered >= 36 and np.median(widths) < 0.3 / (1 - np.square(shares).sum())
+
+
+def test_a_fill_that_is_text_is_refused():
+    with pytest.raises(ValueError, match="fill must be a finite number"):
+        cc.consistency(network(), IMAGES, Rotation(10, fill="border"))

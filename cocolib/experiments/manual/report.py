@@ -53,7 +53,7 @@ class Report(base.Unit):
     some images whose class changes, with their classes before and after.
     """
 
-    tolerances = dict.fromkeys(("changed*", "back*", "kappa", "mixup", "augmentation"), 0.03)
+    tolerances = dict.fromkeys(("changed*", "back*", "kappa*", "mixup", "augmentation"), 0.03)
 
     dataset: str
     model: str

@@ -143,7 +143,8 @@ def norm_bound(
             reasons = "".join(f"\n  {reason}" for reason in unmet)
             raise ValueError(
                 f"The theorem covers ReLU networks with no biases, but this one has:{reasons}\n"
-                "Pass strict=False to get the numbers without the guarantee."
+                "Pass strict=False to get the numbers without the guarantee. "
+                "For a guarantee on any network, use holdout_bound."
             )
         outputs = _outputs(model, x, place)
     found = margins(outputs, class_indices(labels, len(x), outputs.shape[1]))
