@@ -110,6 +110,12 @@ def as_table_1(sign):
         ("compression", lambda u, row: {"failed": 45}, "rules-matter", "false"),
         ("compression", lambda u, row: {"failed": 90}, "rules-matter", "holds"),
         ("best", lambda u, row: {"bound": 0.0201}, "below-two-percent", "false"),
+        (
+            "best",
+            lambda u, row: {"bound": 0.01 if "drawn_digits" in u else 0.0201},
+            "below-two-percent",
+            "false",
+        ),
         ("best", lambda u, row: {"bound": 0.0154}, "below-pac-bayes", "holds"),
         ("best", lambda u, row: {"bound": 0.0156}, "below-pac-bayes", "false"),
         ("best", lambda u, row: {"n": 4000}, "below-two-percent", "not run"),
