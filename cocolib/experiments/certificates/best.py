@@ -5,7 +5,7 @@ Decided before the recorded runs. The recipe is the `full` preset, with each dat
 without drawn digits. A target is *met* if the least bound, at δ = 0.01 on all 60,000 training
 images, is below it. On MNIST the targets are 2.0% without drawn digits, and 1.55% by either run. It
 is 14% on Fashion-MNIST, and on STL-10 the aim is to beat chance. The hold-out bound *wins* if it is
-below the least certificate on all three.
+below the least certificate on all three. The chapter says what else was run on MNIST.
 """
 
 import itertools

@@ -111,7 +111,7 @@ def certify(
         labels: For each input, the number of the output that should be largest.
         augment: A transform of images, or a list to apply in turn, for training only.
         rehearse: Inputs and labels that owe nothing to the sample, such as drawn or simulated ones.
-            They fill half of each batch. They are part of the recipe, so k does not count them.
+            They fill about half of each batch. As part of the recipe, they add nothing to k.
         rounds: How many times to pick and train. A round does not depend on how many follow.
         picks: The most examples that a round picks.
         steps: Steps of AdamW in a round, or a list with a number for each round.

@@ -49,17 +49,23 @@ class Sample:
         """Other examples to rehearse, like these in form, of which none may be among these."""
         if not isinstance(examples, list | tuple) or len(examples) != 2:
             raise ValueError("rehearse must be a pair, as in rehearse=(images, labels)")
-        images = as_tensor(examples[0], "images").to(self.images.dtype)
+        images = as_tensor(examples[0], "images")
+        if images.is_floating_point() != self.images.is_floating_point():
+            raise ValueError(
+                f"the examples to rehearse are {images.dtype}, and the sample's "
+                f"{self.images.dtype}. Give both on one scale."
+            )
         if images.shape[1:] != self.images.shape[1:]:
             raise ValueError(
                 f"the examples to rehearse are shaped {tuple(images.shape[1:])}, "
                 f"and the sample's {tuple(self.images.shape[1:])}"
             )
-        other = Sample.of(images, examples[1], seed=seed, counted=False)
+        other = Sample.of(images.to(self.images.dtype), examples[1], seed=seed, counted=False)
         if shared := len(self.keys & other.keys):
             raise ValueError(
                 f"{shared} of the examples to rehearse are in the sample. The bound does not count "
-                "them, so they must come from elsewhere."
+                "them, so they must come from elsewhere. Removing these would not do, since the "
+                "rest would then depend on the sample."
             )
         return other
 

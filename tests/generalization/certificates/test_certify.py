@@ -130,6 +130,7 @@ def test_rehearsal_teaches_what_one_pick_cannot(plane):
         (lambda x, y: (torch.randn(5, 3), y[:5]), r"shaped \(3,\), and the sample's \(2,\)"),
         (lambda x, y: (torch.randn(2, 2), [0, 7]), "a label is 7"),
         (lambda x, y: (torch.randn(2, 2), [0]), "one label for each of 2"),
+        (lambda x, y: (torch.eye(2).byte(), [0, 1]), "are torch.uint8, and the sample's"),
         (lambda x, y: torch.randn(2, 2), "must be a pair"),
     ],
 )
