@@ -100,32 +100,35 @@ MUTATIONS = [
     ("dissociation", setting(trial, "_BALANCING_IMAGES", 120)),
     ("orderings", NARROWER_TURNS),
     ("readings", NARROWER_TURNS),
-    ("exchangeable", scaled(torch.optim.Adam, "step", "lr", 0.9)),
     ("speed", larger_biases),
     ("generators", setting(generators, "_TEST_POINTS", 1990)),
     ("audit", stronger_standardising),
     ("tester", setting(capacity, "depth_cost", lambda layers: capacity.KAPPA**layers + 0.02)),
     ("counterexample", scaled(torch.optim.SGD, "step", "weight_decay", 0.9)),
     ("statements", tighter_confidence),
-    ("prediction", scaled(torch.optim.Adam, "step", "lr", 0.9)),
-    ("supremum", scaled(torch.optim.Adam, "step", "lr", 0.9)),
-    ("compression", scaled(torch.optim.AdamW, "step", "lr", 0.9)),
-    ("worth", scaled(torch.optim.AdamW, "step", "lr", 0.9)),
-    ("again", scaled(torch.optim.AdamW, "step", "lr", 0.9)),
-    ("best", scaled(torch.optim.AdamW, "step", "lr", 0.9)),
 ]
 
 
-def test_every_other_record_has_a_mutation():
-    unrecorded = {"measures", "report"}
-    assert {name for name, _ in MUTATIONS} | {*TRAINING, *unrecorded} == set(EXPERIMENTS)
+COMMON = [
+    *(scaled(getattr(torch.optim, name), "step", "lr", 0.9) for name in ("AdamW", "Adam", "SGD")),
+    NARROWER_TURNS,
+    larger_biases,
+]
+OTHERS = [name for name in EXPERIMENTS if name not in {"report", *TRAINING, *dict(MUTATIONS)}]
 
 
-def test_the_canary_of_measures_learns_and_notices_the_optimiser(monkeypatch):
-    before = canaries.canary("measures")
-    assert before[0]["rows"][0]["test_error"] < 0.6
-    scaled(torch.optim.AdamW, "step", "lr", 0.9)(monkeypatch)
-    assert any(canaries.differences(before, canaries.canary("measures")))
+@pytest.mark.parametrize("experiment", OTHERS)
+def test_a_record_with_no_mutation_of_its_own_notices_a_common_one(experiment):
+    def notices(mutate):
+        with pytest.MonkeyPatch.context() as patch:
+            mutate(patch)
+            return goes_stale(experiment)
+
+    assert records.load(experiment) and any(map(notices, COMMON))
+
+
+def test_the_canary_of_measures_learns():
+    assert records.load("measures").canary[0]["rows"][0]["test_error"] < 0.6
 
 
 @pytest.mark.parametrize("experiment, mutate", MUTATIONS)

@@ -9,7 +9,6 @@ from cocolib.workflow.report import claims, cocomplexity, tables
 from cocolib.workflow.results import canaries, records
 
 CLAIMS = {claim.name: claim for claim in claims.all_claims()}
-UNRECORDED = [name for name, claim in CLAIMS.items() if claim.chapter == "beyond/measures"]
 
 
 @pytest.mark.parametrize("claim", CLAIMS.values(), ids=CLAIMS)
@@ -17,7 +16,7 @@ def test_each_claim_has_its_section_and_the_verdict_that_the_prose_expects(claim
     assert f"({claim.name})=" in notebooks.chapters()[claim.chapter].read_text(encoding="utf-8")
     found = claim.judge()
     assert found.verdict == claim.expected, f"{claim.name}: {found.evidence}"
-    assert found.verdict != "not run" or claim.name in UNRECORDED
+    assert found.verdict != "not run"
     for run in found.records:
         stale = list(canaries.differences(run.canary, canary(run.experiment)))
         assert not stale, f"{claim.name} rests on a stale record of {run.experiment}"

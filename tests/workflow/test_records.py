@@ -9,10 +9,9 @@ from cocolib.workflow.results import canaries, recording, records, store
 from cocolib.workflow.results.parameters import EXPERIMENTS, resolve
 
 TINY = {"preset": "smoke", "dimensions": 2, "fits": "logistic", "record": True}  # four units
-UNRECORDED = [name for name in ("report", "measures") if not records.path_of(name).exists()]
 
 
-@pytest.mark.parametrize("experiment", [name for name in EXPERIMENTS if name not in UNRECORDED])
+@pytest.mark.parametrize("experiment", [name for name in EXPERIMENTS if name != "report"])
 def test_the_books_record_is_whole_and_not_stale(experiment, canary):
     record = records.load(experiment)
     assert record.units and not record.missing
