@@ -8,7 +8,7 @@ import pandas as pd
 from cocolib.experiments.beyond.measures import AXES
 from cocolib.generalization.diagnosis import MEASURES
 from cocolib.workflow.report.verdicts import Status, Verdict, rule, whole_record
-from cocolib.workflow.results.records import Run
+from cocolib.workflow.results.records import DATA_NAMES, Run
 
 CANDIDATES = {
     "labelled": "baseline: spare images, with labels",
@@ -113,8 +113,9 @@ def _judged(found: Verdict, run: Run, yes: pd.Series, no: pd.Series) -> Status:
 def _ranks(found: Verdict, measure: str) -> Status:
     table = ranking(run := whole_record("measures"), [measure])
     for _, row in table.iterrows():
-        found[f"Granulated τ on {row.dataset} (95% interval)"] = _written(row, "tau")
-        found[f"Sign error on {row.dataset} (95% interval)"] = _written(row, "sign_error")
+        name = DATA_NAMES.get(row.dataset, row.dataset)
+        found[f"Granulated τ on {name} (95% interval)"] = _written(row, "tau")
+        found[f"Sign error on {name} (95% interval)"] = _written(row, "sign_error")
     return _judged(found, run, table.predicts, (table.tau_high < WEAK) & ~table.predicts)
 
 
@@ -123,7 +124,8 @@ def _adds(found: Verdict) -> Status:
     run, gains = whole_record("measures"), []
     for dataset, rows in candidates(run).groupby("dataset"):
         gains.append(_interval("gain", _draws(rows, "combined").tau - _draws(rows, "labelled").tau))
-        label = f"Gain in τ over the baseline alone, on {dataset} (95% interval)"
+        name = DATA_NAMES.get(str(dataset), dataset)
+        label = f"Gain in τ over the baseline alone, on {name} (95% interval)"
         found[label] = _written(pd.Series(gains[-1]), "gain")
     table = pd.DataFrame(gains)
     return _judged(found, run, yes := table.gain_low > 0, (table.gain_high < SLIGHT) & ~yes)
