@@ -30,13 +30,7 @@ NETWORK = ".network.pt"
 
 _RATE, _BATCH = 5e-3, 32
 _PROBE_IMAGES = 100
-_SLOWNESS = {
-    "mlp": 0.3,
-    "glances": 2,
-    "re-cnn": 2,
-    "re-cnn-exact": 2,
-    "se-cnn": 5,
-}  # against the others
+_SLOWNESS = {"mlp": 0.3, "glances": 2, "re-cnn": 2, "re-cnn-exact": 2, "se-cnn": 5}  # others: 1
 
 
 def mirror(image: Tensor) -> Tensor:

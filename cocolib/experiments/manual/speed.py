@@ -36,7 +36,8 @@ from cocolib.models import ARCHITECTURES
 
 _SLICE, _FAST_SLICE = 2, 64  # networks that are timed by a slow method, and by a fast one
 _IMAGES = 256  # the most that they are timed on
-_SECONDS, _ROWS = 0.2, 64  # a job that a second thread is timed on; it has a multiple of images
+_SECONDS = 0.2  # the length of a job on which a second thread is timed
+_ROWS = 64  # its images are a multiple of this, so that both threads get whole rows
 _ONNX_BATCHES = 4, 16, 64
 
 
