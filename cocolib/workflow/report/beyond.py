@@ -147,7 +147,7 @@ def _rankings_survive(found: Verdict) -> Status:
         for pair in itertools.combinations(column.index, 2):
             tie = np.hypot(*reach[name][cells.architecture[list(pair)]])
             outcomes.append(orderings(cells.loc[list(pair)], max(tie, CLOSE)))
-    kept, tied, turned = sum(outcomes)
+    kept, tied, turned = pd.DataFrame(outcomes).sum()
     found["Pairs of architectures in Table 1 that keep their order"] = kept
     found["Pairs that the search reverses"], found["Pairs that it cannot tell apart"] = turned, tied
     first = ", ".join(f"{count} {how}" for how, count in orderings(cells, CLOSE).items())
