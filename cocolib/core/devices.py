@@ -87,3 +87,17 @@ def spread(work: Callable[[Task], None], tasks: Sequence[Task], *, threads: int)
     """
     run = _workers(threads, os.getpid()).map if threads > 1 else map
     list(counted(run(work, tasks), len(tasks), "parts of one pass"))
+
+
+def together(jobs: Sequence[Callable[[], None]]) -> None:
+    """Run jobs that take from one store of work until it is empty, the first on this thread.
+
+    One that has not started by then is dropped, so that a short job waits for no thread to wake.
+    """
+    threads = torch.get_num_threads()
+    others = [_workers(threads, os.getpid()).submit(job) for job in jobs[1:]]
+    for job in jobs[:1]:
+        job()
+    for other in others:
+        if not other.cancel():
+            other.result()

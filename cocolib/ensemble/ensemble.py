@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
@@ -21,7 +22,7 @@ from cocolib.ensemble.plan import Unsupported
 from cocolib.models.tools import check_factory, logits, snapshot
 
 _SHAPES = 2  # of image, for which a back end's copy of the weights is kept
-_ROW = 32  # images that a fast back end takes at once
+_ROW = 32  # images that the torch back end takes at once
 _TILE = 64, 1024  # networks and images in one task on the CPU
 
 
@@ -140,9 +141,11 @@ class Ensemble:
         if not signs.numel():
             return signs
         chosen, on_cpu = self._choice(images), self.device.type == "cpu"
-        threads = torch.get_num_threads() if on_cpu and chosen.name != "loop" else 1
+        threads = torch.get_num_threads() if on_cpu and chosen.name == "torch" else 1
         rows, columns = _TILE if on_cpu else (16 * _TILE[0], 16 * _TILE[1])
-        if chosen.name == "loop":
+        if chosen.name == "compiled":
+            rows, columns = chosen.runner.tile(len(images))  # it has threads of its own
+        elif chosen.name == "loop":
             rows = 1  # networks may differ in their number of outputs
         elif threads > 1 and len(networks) < 4 * threads * rows:
             columns = min(columns, _ROW * math.ceil(len(images) / (_ROW * threads)))
@@ -222,7 +225,7 @@ class SignTable:
         known = self._signs[networks[:, None], distinct]
         groups: dict[bytes, list[int]] = {}  # networks that lack the same images run together
         missing = (known == 0).numpy()
-        for row in missing.any(1).nonzero()[0].tolist():
+        for row in np.flatnonzero(missing.any(1)).tolist():
             groups.setdefault(missing[row].tobytes(), []).append(row)
         for rows in groups.values():
             group, lacking = networks[rows], distinct[known[rows[0]] == 0]

@@ -1,5 +1,6 @@
 """What an ensemble computes, as plain data that any back end can read."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -76,6 +77,11 @@ class Plan(NamedTuple):
         """Each step, and the shape that it reads."""
         shapes = self.shape, *(step.shape for step in self.steps)
         return list(zip(self.steps, shapes, strict=False))
+
+    def work(self) -> int:
+        """About how many multiply-adds one network takes for one image."""
+        weighted = (step for step in self.steps if step.kind in ("convolution", "turns", "scales"))
+        return sum(step.tensors[0][0].numel() * math.prod(step.shape[1:]) for step in weighted)
 
     def part(self, start: int, stop: int) -> "Plan":
         shape = self.steps[start - 1].shape if start else self.shape

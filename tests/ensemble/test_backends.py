@@ -9,19 +9,20 @@ import torch.nn.functional as F
 from torch import nn
 
 import cocolib as cc
-from cocolib.ensemble.backends import kernel
+from cocolib.ensemble.backends import compiled, jit, kernel
 from cocolib.ensemble.backends.compiled import Program
 from cocolib.ensemble.backends.loop import Loop
+from cocolib.ensemble.backends.schedule import Schedule
 from cocolib.ensemble.backends.torch import Batch
 from cocolib.ensemble.tracing import plan_of
-from cocolib.models import ARCHITECTURES, CNN, SparseCNN
+from cocolib.models import ARCHITECTURES, CNN, MLP, SparseCNN
 from cocolib.models.equivariant import P4Conv, ScaleConv
 from cocolib.models.lenet import LENETS
 from cocolib.models.variants import VARIANTS
 
-CPU, HOST = torch.device("cpu"), kernel.host()
-AVX2 = kernel.Target(HOST.triple, "haswell", "+avx,+avx2,+fma")
-NEON = kernel.Target("aarch64-unknown-linux-gnu", "generic", "+neon")
+CPU, HOST = torch.device("cpu"), jit.host()
+AVX2 = jit.Target(HOST.triple, "haswell", "+avx,+avx2,+fma")
+NEON = jit.Target("aarch64-unknown-linux-gnu", "generic", "+neon")
 BUILT_IN = ARCHITECTURES | VARIANTS | LENETS | {"sparse": lambda: SparseCNN(width=3)}
 
 
@@ -51,16 +52,67 @@ def test_built_in_networks(name):
     conforms([scrambled(BUILT_IN[name]()) for _ in range(3)], torch.rand(37, 1, 28, 28))
 
 
-def test_three_threads_give_the_signs_of_one():
-    images, threads, signs = torch.rand(300, 1, 28, 28), torch.get_num_threads(), []
+@pytest.mark.parametrize("backend", ["compiled", "torch"])
+def test_three_threads_give_the_signs_of_one(threads, backend):
+    images, signs = torch.rand(300, 1, 28, 28), []
     networks = cc.Ensemble.random(CNN, n=9, fit_batch_norm=images, device="cpu").networks
-    try:
-        for count in (1, 3):
-            torch.set_num_threads(count)
-            signs.append(cc.Ensemble(networks, device="cpu").signs(images))
-    finally:
-        torch.set_num_threads(threads)
+    for count in (1, 3):
+        threads(count)
+        signs.append(cc.Ensemble(networks, device="cpu", backend=backend).signs(images))
     assert torch.equal(*signs) and signs[0].unique().tolist() == [-1, 1]
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+def wide():
+    """On large images its networks run in groups."""
+    return nn.Sequential(nn.Conv2d(3, 2, 5, 4), nn.ReLU(), nn.Conv2d(2, 3, 3, 3))
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+@pytest.mark.parametrize("n_networks, n_images", [(1, 1), (7, 33), (131, 70)])
+@torch.no_grad()
+def test_threads_compute_every_network_on_every_image(threads, count, n_networks, n_images):
+    networks, x = [wide() for _ in range(9)], torch.randn(n_images, 3, 48, 32)
+    program, chosen = Program(plan_of(networks, x.shape[1:]), CPU), torch.randint(9, [n_networks])
+    expected = torch.stack([network(x).flatten(1).T for network in networks])[chosen]
+    threads(count)
+    torch.testing.assert_close(program.outputs(x, chosen), expected, rtol=0, atol=1e-5)
+
+
+def test_tasks_cover_a_pass_once_and_end_small():
+    schedule = Schedule(plan_of([CNN(), CNN()], (1, 28, 28)), HOST)
+    tasks = schedule.tasks(networks=100, images=2 * HOST.images + 1, threads=2)
+    done = [(image, network) for image, first, stop in tasks for network in range(first, stop)]
+    assert sorted(done) == [(row * HOST.images, i) for row in range(3) for i in range(100)]
+    sizes = [stop - first for _, first, stop in tasks]
+    assert sizes == [64, 64, 64, 36, 18, 18, 9, 9, 5, 5, 2, 2, 1, 1, 1, 1]
+
+
+def test_a_long_pass_is_cut_into_tiles_that_give_the_same_signs(monkeypatch):
+    images = torch.rand(300, 1, 28, 28)
+    space = cc.Ensemble.random(MLP, n=70, fit_batch_norm=images, device="cpu")
+    whole, sizes, outputs = space.signs(images), [], Program.outputs
+
+    def watched(self, images, networks):
+        sizes.append(len(images) * len(networks))
+        return outputs(self, images, networks)
+
+    monkeypatch.setattr(Program, "outputs", watched)
+    monkeypatch.setattr(compiled, "_RESULTS", 2**13)
+    assert torch.equal(space.signs(images), whole) and whole.unique().tolist() == [-1, 1]
+    a_task_each = Schedule.block * HOST.images * torch.get_num_threads()
+    assert sum(sizes) == whole.numel() and max(sizes) <= max(2**12, a_task_each)
+
+
+def test_a_network_that_is_not_there_is_an_error():
+    with pytest.raises(IndexError):
+        cc.Ensemble([CNN(), CNN()]).evaluate(torch.tensor([2]), torch.rand(3, 1, 28, 28))
 
 
 def random_layer(rng, x):
@@ -148,7 +200,7 @@ def test_the_torch_back_end_in_any_chunks(budget):
 def test_other_processors_get_vector_code(target, instruction):
     if target is AVX2:
         target = AVX2._replace(triple="x86_64-unknown-linux-gnu")
-    module, machine = kernel._optimised(kernel._layer(target.block, target.images), target)
+    module, machine = jit.optimised(kernel._layer(target.block, target.images), target)
     assert machine.emit_assembly(module).count(instruction) >= 2 * target.block
 
 
@@ -168,8 +220,8 @@ def test_no_maximum_or_relu_hides_a_nan(digits, backend, fault):
 def test_without_llvmlite_the_torch_back_end_runs(digits, monkeypatch):
     expected = cc.Ensemble.random(CNN, 3, fit_batch_norm=digits.images[:30], device="cpu")
     signs = expected.signs(digits.images[:30])
-    monkeypatch.delattr("cocolib.ensemble.backends.kernel")
-    monkeypatch.delitem(sys.modules, "cocolib.ensemble.backends.kernel")
+    monkeypatch.delattr("cocolib.ensemble.backends.driver")
+    monkeypatch.delitem(sys.modules, "cocolib.ensemble.backends.driver")
     monkeypatch.setitem(sys.modules, "llvmlite.binding", None)
     space = cc.Ensemble.random(CNN, 3, fit_batch_norm=digits.images[:30], device="cpu")
     assert torch.equal(space.signs(digits.images[:30]), signs)
