@@ -62,9 +62,12 @@ class Rates(trial.Trial):
     )
 
     def seconds(self) -> float:
-        return replace(self, n_networks=2 * _FAST_SLICE + 100 * _SLICE).cost(
-            REPEATS * min(self.m, _IMAGES)
-        )
+        each = replace(self, n_networks=2 * _FAST_SLICE + 100 * _SLICE)
+        gains = 3 * timing.PAIRS * self._length()  # two jobs, each on one thread and on two
+        return each.cost(REPEATS * min(self.m, _IMAGES)) + gains
+
+    def _length(self) -> float:
+        return _SECONDS * min(self.m / _IMAGES, 1)
 
     def run(self, device: str) -> list[Row]:
         space = replace(self, n_networks=min(self.n_networks, _FAST_SLICE)).space(device)
@@ -95,7 +98,7 @@ class Rates(trial.Trial):
         row["onnx"] = min((each[name] for name in each if name.startswith("onnx")), default=None)
         row |= {"gain": math.nan, "product_gain": math.nan}
         if space.device.type == "cpu":
-            length = _SECONDS * min(self.m / _IMAGES, 1)
+            length = self._length()
             rows = math.ceil(len(images) * length / best["fast"] / _ROWS)
             more = images[torch.arange(_ROWS * rows) % len(images)]
             products = range(math.ceil(length / best["product"]))

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 Job = Callable[[], object]
 REPEATS = 5
-_PAIRS = 3 * REPEATS
+PAIRS = 3 * REPEATS
 
 
 def best_seconds(work: dict[str, Job], device: torch.device) -> dict[str, float]:
@@ -51,7 +51,7 @@ def second_thread(work: dict[str, Job]) -> dict[str, float]:
             job()
             return time.perf_counter() - start
 
-    gains = [[seconds(job, 1) / seconds(job, 2) for job in work.values()] for _ in range(_PAIRS)]
+    gains = [[seconds(job, 1) / seconds(job, 2) for job in work.values()] for _ in range(PAIRS)]
     return dict(zip(work, map(statistics.median, zip(*gains, strict=True)), strict=True))
 
 
