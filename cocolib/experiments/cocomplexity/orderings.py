@@ -37,7 +37,13 @@ class TableRow(trial.Trial):
 class Parameters(trial.Parameters):
     balanced_replicates: Count | None = None
     """Balanced networks, which take three times as long, get at most so many replicates."""
+    blanks: bool = False
+    """Also measure, on default networks, the cells that Table 1 leaves blank."""
 
     def units(self) -> list[TableRow]:
-        rows, most = (TableRow(**fields) for fields in self.rows()), self.balanced_replicates
+        rows, most = [TableRow(**fields) for fields in self.rows()], self.balanced_replicates
+        for fields in self.trials() if self.blanks else ():
+            names = [t for t in self.transforms if not trial.in_table_1(fields["architecture"], t)]
+            if names and not fields["balanced"]:
+                rows.append(TableRow(**fields, transforms=tuple(names)))
         return [row for row in rows if not (row.balanced and most and row.replicate >= most)]

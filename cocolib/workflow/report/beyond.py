@@ -10,6 +10,7 @@ from scipy import stats
 from cocolib.experiments.beyond.prediction import PLAIN
 from cocolib.experiments.normbounds.runs import AXES
 from cocolib.workflow.report import trained, verdicts
+from cocolib.workflow.report.cocomplexity import established, replicated
 from cocolib.workflow.report.trained import FITTED
 from cocolib.workflow.report.verdicts import CLOSE, Status, Verdict, rule, span, whole_record
 from cocolib.workflow.results.records import Run
@@ -139,18 +140,21 @@ def _near_supremum(found: Verdict) -> Status:
 
 @rule("rankings-survive")
 def _rankings_survive(found: Verdict) -> Status:
-    """Table 1's pairs that the search separates by more than their 95% intervals allow."""
-    run = whole_record("supremum")
+    """Table 1's pairs that the replicates order, and the search separates beyond its intervals."""
+    run, outcomes = whole_record("supremum"), []
     ends = run.table.query("climbed == steps").set_index(["transform", "architecture"])
-    reach, cells, outcomes = ends.high - ends.value, searched(run), []
-    for name, column in cells.query("transform != 'dissociation'").groupby("transform"):
-        for pair in itertools.combinations(column.index, 2):
-            tie = np.hypot(*reach[name][cells.architecture[list(pair)]])
-            outcomes.append(orderings(cells.loc[list(pair)], max(tie, CLOSE)))
+    moves = {name: [name] for name in run.parameters["transforms"]}
+    for (name, *pair), sign in established(replicated(whole_record("orderings"), moves)).items():
+        if set(pair) <= set(ends.loc[name].index):
+            rows = ends.loc[name].loc[pair]
+            tie = max(np.hypot(*(rows.high - rows.value)), CLOSE)
+            change = sign * (rows.value.iloc[0] - rows.value.iloc[1])
+            outcomes.append((change > tie, abs(change) <= tie, change < -tie))
     kept, tied, turned = pd.DataFrame(outcomes).sum()
     found["Pairs of architectures in Table 1 that keep their order"] = kept
-    found["Pairs that the search reverses"], found["Pairs that it cannot tell apart"] = turned, tied
-    first = ", ".join(f"{count} {how}" for how, count in orderings(cells, CLOSE).items())
+    found["Pairs that the search reverses"] = turned
+    found["Pairs that sampling or the search cannot tell apart"] = tied
+    first = ", ".join(f"{count} {how}" for how, count in orderings(searched(run), CLOSE).items())
     found["By our first rule, which also ranks dissociation"] = first
     return Status.UNDECIDED if tied > kept + turned else verdicts.holds(kept, kept + turned)
 

@@ -1,13 +1,12 @@
 """The certificates: how often they fail, how low they go, and their verdicts."""
 
-import itertools
-
 import pandas as pd
 from scipy import stats
 
 from cocolib.experiments.certificates.compression import BROKEN, SOUND
 from cocolib.experiments.certificates.worth import MATCHED
 from cocolib.generalization.certificates.formulas import percent
+from cocolib.workflow.report.cocomplexity import established, replicated
 from cocolib.workflow.report.figures import NAMES
 from cocolib.workflow.report.verdicts import (
     NotRun,
@@ -99,28 +98,35 @@ def _augmentation_pays(found: Verdict, lower: str, higher: str) -> Status:
     return _lower_with_every_seed(found, {f"{NAMES[net]}, {task}": c for (task, net), c in cells})
 
 
-def beside_table_1(run: Run, table_1: Run) -> pd.DataFrame:
-    """The mean certificate without augmentation, and the invariance co-complexity on MNIST."""
-    cells = table_1.table.query("dataset == 'mnist'")
-    measures = {
-        task: cells[cells["transform"].isin(moves)].groupby("architecture").value.mean()
-        for task, moves in _MOVES.items()
-    }
+def beside_table_1(run: Run, orderings: Run) -> pd.DataFrame:
+    """The certificate without augmentation, and the invariance co-complexity over replicates."""
+    values = replicated(orderings, _MOVES).rename_axis(index={"group": "task"}).groupby("task")
+    measure = pd.DataFrame({"measure": values.mean().stack(), "stderr": values.sem().stack()})
     bounds = priced(run).query("transform == 'plain'").groupby(["task", "architecture"]).bound
-    measure = pd.concat(measures, names=["task"]).rename("measure")
     return bounds.agg(["mean", "min", "max"]).join(measure, how="inner").reset_index()
 
 
 @rule("measure-foresees")
 def _measure_foresees(found: Verdict) -> Status:
-    rows, agree, total = beside_table_1(whole_record("worth"), whole_record("invariance")), 0, 0
-    for task, cell in rows.groupby("task"):
-        pairs = itertools.combinations(cell.itertuples(), 2)
-        alike = [(a.measure - b.measure) * (a.mean - b.mean) > 0 for a, b in pairs]
-        label = f"Pairs of networks that both put in the same order, on {task} digits"
-        found[label] = f"{sum(alike)} of {len(alike)}"
-        agree, total = agree + sum(alike), total + len(alike)
-    return holds(agree if 2 * agree > total else 0, total)
+    """A pair counts if the measure orders it over replicates, and the certificate with every seed.
+
+    The claim holds if all pairs count and agree, and is otherwise undecided if none disagrees. It
+    is mixed if more agree than disagree, and otherwise false.
+    """
+    signs = established(replicated(whole_record("orderings"), _MOVES))
+    bounds, pairs = _by_seed("architecture").xs("plain", level="transform"), []
+    for (task, first, second), sign in signs.items():
+        change = sign * (bounds[first] - bounds[second]).loc[task]
+        pairs.append({"task": task, "same": (change > 0).all(), "opposite": (change < 0).all()})
+    table = pd.DataFrame(pairs)
+    for task, rows in table.groupby("task"):
+        same, opposite = rows.same.sum(), rows.opposite.sum()
+        counts = f"{same} in the same order, {opposite} opposite"
+        found[f"Pairs of networks on {task} digits"] = f"{counts}, of {len(rows)}"
+    same, opposite = table.same.sum(), table.opposite.sum()
+    if not opposite and same < len(table):
+        return Status.UNDECIDED
+    return holds(same if same > opposite else 0, same + opposite)
 
 
 @rule("certificate-rises", "random_labels", 1)

@@ -1,5 +1,6 @@
 """The experiments of "Co-complexity": each table, and the rules that judge its claims."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import stats
 from cocolib.cocomplexity import bounds
 from cocolib.core.estimate import Estimate
 from cocolib.experiments.base import summary
+from cocolib.experiments.cocomplexity.trial import in_table_1
 from cocolib.models import ARCHITECTURES
 from cocolib.workflow.report import verdicts
 from cocolib.workflow.report.figures import NAMES
@@ -86,8 +88,31 @@ def paired_differences(run: Run) -> pd.DataFrame:
         for first, second in ORDERINGS
         if first in wide and second in wide
         for key, group in (wide[first] - wide[second]).dropna().groupby(keys)
+        if in_table_1(first, key[-1])
     }
     return _together(samples, [*keys, "first", "second"])
+
+
+def replicated(run: Run, moves: dict[str, list[str]]) -> pd.DataFrame:
+    """Each replicate's mean on MNIST over each named group of transforms, for default networks."""
+    rows = run.table.query("dataset == 'mnist' and not balanced")
+    wide = rows.pivot_table("value", ["replicate", "architecture"], "transform")
+    means = {name: wide[group].mean(axis=1, skipna=False) for name, group in moves.items()}
+    return pd.concat(means, names=["group"]).unstack("architecture")
+
+
+def established(values: pd.DataFrame) -> pd.Series:
+    """For each group of `replicated` values and two architectures, the sign of first less second.
+
+    It is 0 unless the paired interval, corrected for the number of pairs, excludes 0.
+    """
+    samples = {
+        (group, first, second): rows[first] - rows[second]
+        for group, rows in values.groupby("group")
+        for first, second in itertools.combinations(rows.dropna(axis=1), 2)
+    }
+    table = _together(samples, keys := ["group", "first", "second"]).set_index(keys)
+    return table.finding.map({"lower": -1, "higher": 1, "undecided": 0})
 
 
 def tally(findings: pd.Series) -> str:
