@@ -65,7 +65,7 @@ def _another_reading(found: Verdict) -> Status:
     found["Its mean distance from those of STL-10, with new networks"] = f"{test.distance:.3f}"
     found["Published orderings that it keeps on STL-10"] = f"{test.hold} of {test.orderings}"
     found["Size"] = f"for the grid, {run.size}"
-    return verdicts.holds(int(test.distance <= CLOSE and test.hold == test.orderings))
+    return verdicts.holds(int(test.distance <= CLOSE) + int(test.hold == test.orderings), 2)
 
 
 @rule("estimates-equation-6")
