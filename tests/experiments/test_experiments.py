@@ -33,6 +33,15 @@ def test_the_full_preset_has_each_published_cell_at_the_published_size():
     assert sizes.count((1000, 1000, 100)) == 12 and len(cells) == 16
 
 
+def test_blanks_complete_the_grid_for_default_networks_and_move_no_unit():
+    given = {"dataset": "mnist-sample", "replicates": 1}
+    whole, published = (units("orderings", "full", blanks=flag, **given) for flag in (True, False))
+    assert set(published) < set(whole)
+    for balanced, count in (False, 16), (True, 12):
+        cells = [(u.architecture, t) for u in whole if u.balanced == balanced for t in u.transforms]
+        assert len(cells) == len(set(cells)) == count
+
+
 def test_firmness_and_table_1_agree_on_the_maximum():
     given = {"architectures": "mlp", "transforms": "scale", "balanced": True, "n_networks": 9}
     (cell,) = units("invariance", **given)[0].run("cpu")

@@ -73,11 +73,12 @@ def ranked(field, names):
     return lambda unit, row: {"bound": places.get(unit[field], 0.9)}
 
 
-def as_table_1(sign):
-    orders = {"upright": "mlp re-cnn se-cnn cnn", "turned": "re-cnn se-cnn cnn mlp"}
-    return lambda u, row: {
-        "bound": 0.5 + sign * 0.1 * orders[u["task"]].split().index(u["architecture"])
-    }
+def planted(experiment, plant):
+    for paper in (False, True):
+        if run := records.load(experiment, paper=paper):
+            for unit in run.units:
+                unit["rows"] = [row | plant(unit["unit"], row) for row in unit["rows"]]
+            records.save(run, paper=paper)
 
 
 @pytest.mark.parametrize(
@@ -128,8 +129,6 @@ def as_table_1(sign):
         ("worth", ranked("transform", "plain mirror"), "mirror-hurts", "holds"),
         ("worth", ranked("transform", "plain mirror"), "augmentation-pays", "false"),
         ("worth", ranked("transform", "circle handwriting"), "augmentation-pays", "holds"),
-        ("worth", as_table_1(1), "measure-foresees", "holds"),
-        ("worth", as_table_1(-1), "measure-foresees", "false"),
         ("again", lambda u, row: {"bound": 1 - u["random_labels"]}, "certificate-rises", "false"),
         ("again", lambda u, row: {"bound": u["size"] / 1e5}, "certificate-falls", "false"),
         (
@@ -188,11 +187,27 @@ def as_table_1(sign):
     ],
 )
 def test_a_verdict_follows_a_planted_record(copied, experiment, plant, claim, verdict):
-    for paper in (False, True):
-        if run := records.load(experiment, paper=paper):
-            for unit in run.units:
-                unit["rows"] = [row | plant(unit["unit"], row) for row in unit["rows"]]
-            records.save(run, paper=paper)
+    planted(experiment, plant)
+    assert CLAIMS[claim].judge().data.status == verdict
+
+
+@pytest.mark.parametrize("claim", ["measure-foresees", "rankings-survive"])
+@pytest.mark.parametrize(
+    "step, verdict",
+    [
+        (lambda replicate: 0.1, "holds"),
+        (lambda replicate: -0.1, "false"),
+        (lambda replicate: 0.1 if replicate == 0 else 0, "undecided"),
+        (lambda replicate: -0.1 if replicate % 2 else 0.11, "undecided"),
+    ],
+)
+def test_an_order_of_architectures_counts_only_over_replicates(copied, claim, step, verdict):
+    def value(unit, step):
+        return 0.5 + step * ["re-cnn", "mlp", "se-cnn", "cnn"].index(unit["architecture"])
+
+    planted("worth", lambda u, row: {"bound": value(u, 0.1)})
+    planted("supremum", lambda u, row: dict.fromkeys(["value", "high"], value(u, 0.1)))
+    planted("orderings", lambda u, row: {"value": value(u, step(u["replicate"]))})
     assert CLAIMS[claim].judge().data.status == verdict
 
 

@@ -13,7 +13,8 @@ timing them. One setting is *below* another if its certificate is less with ever
 Invariance co-complexity is read from the record of Table 1 on MNIST: under rotation for turned
 digits, and as the mean over scale, shear and translation for upright ones. It *predicts* if it
 orders every pair of networks in each task as the mean certificate without augmentation does. That
-is *false* if it orders at most half of the pairs so, and otherwise *mixed*.
+is *false* if it orders at most half of the pairs so, and otherwise *mixed*. That rests on one draw
+of networks, so the verdict reports it, and follows a later rule on the replicates of `orderings`.
 """
 
 import itertools

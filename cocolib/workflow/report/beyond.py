@@ -138,19 +138,28 @@ def _near_supremum(found: Verdict) -> Status:
     return verdicts.holds(int((cells.searched - cells.sampled <= CLOSE).sum()), len(cells))
 
 
+def survival(run: Run, replicates: Run) -> pd.DataFrame:
+    """What the search makes of each order that the `replicates` of Table 1 establish."""
+    ends = run.table.query("climbed == steps").set_index(["transform", "architecture"])
+    sampled, found = (
+        replicated(replicates, {t: [t] for t in replicates.parameters["transforms"]}),
+        [],
+    )
+    for (move, a, b), sign in established(sampled).items():
+        if {(move, a), (move, b)} <= set(ends.index):
+            pair = ends.loc[[(move, a), (move, b)]]
+            tie = max(CLOSE, np.hypot(*(pair.high - pair.value).astype(float)))
+            before, after = (sampled[a] - sampled[b])[move].mean(), -np.diff(pair.value).item()
+            how = "tied" if abs(sign * after) <= tie else "kept" if sign * after > 0 else "reversed"
+            found.append((move, a, b, before, bool(sign), after, tie, how))
+    names = "transform", "first", "second", "sampled", "established", "searched", "tie", "order"
+    return pd.DataFrame(found, columns=names)
+
+
 @rule("rankings-survive")
 def _rankings_survive(found: Verdict) -> Status:
-    """Table 1's pairs that the replicates order, and the search separates beyond its intervals."""
-    run, outcomes = whole_record("supremum"), []
-    ends = run.table.query("climbed == steps").set_index(["transform", "architecture"])
-    moves = {name: [name] for name in run.parameters["transforms"]}
-    for (name, *pair), sign in established(replicated(whole_record("orderings"), moves)).items():
-        if set(pair) <= set(ends.loc[name].index):
-            rows = ends.loc[name].loc[pair]
-            tie = max(np.hypot(*(rows.high - rows.value)), CLOSE)
-            change = sign * (rows.value.iloc[0] - rows.value.iloc[1])
-            outcomes.append((change > tie, abs(change) <= tie, change < -tie))
-    kept, tied, turned = pd.DataFrame(outcomes).sum()
+    order = survival(run := whole_record("supremum"), whole_record("orderings")).order
+    kept, tied, turned = (sum(order == how) for how in ("kept", "tied", "reversed"))
     found["Pairs of architectures in Table 1 that keep their order"] = kept
     found["Pairs that the search reverses"] = turned
     found["Pairs that sampling or the search cannot tell apart"] = tied

@@ -1,5 +1,7 @@
 """The certificates: how often they fail, how low they go, and their verdicts."""
 
+import itertools
+
 import pandas as pd
 from scipy import stats
 
@@ -106,6 +108,15 @@ def beside_table_1(run: Run, orderings: Run) -> pd.DataFrame:
     return bounds.agg(["mean", "min", "max"]).join(measure, how="inner").reset_index()
 
 
+def _on_one_draw(bounds: pd.DataFrame) -> str:
+    measures = replicated(whole_record("invariance"), _MOVES).groupby("group").mean()
+    same = pd.concat(
+        (measures[a] - measures[b]) * (bounds[a] - bounds[b]) > 0
+        for a, b in itertools.combinations(measures, 2)
+    )
+    return f"{same.sum()} of {len(same)} in the same order"
+
+
 @rule("measure-foresees")
 def _measure_foresees(found: Verdict) -> Status:
     """A pair counts if the measure orders it over replicates, and the certificate with every seed.
@@ -123,6 +134,7 @@ def _measure_foresees(found: Verdict) -> Status:
         same, opposite = rows.same.sum(), rows.opposite.sum()
         counts = f"{same} in the same order, {opposite} opposite"
         found[f"Pairs of networks on {task} digits"] = f"{counts}, of {len(rows)}"
+    found["By our first rule, on Table 1's one draw"] = _on_one_draw(bounds.groupby("task").mean())
     same, opposite = table.same.sum(), table.opposite.sum()
     if not opposite and same < len(table):
         return Status.UNDECIDED
