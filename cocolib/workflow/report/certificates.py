@@ -124,8 +124,8 @@ def _measure_foresees(found: Verdict) -> Status:
     The claim holds if all pairs count and agree, and is otherwise undecided if none disagrees. It
     is mixed if more agree than disagree, and otherwise false.
     """
-    signs = established(replicated(whole_record("orderings"), _MOVES))
     bounds, pairs = _by_seed("architecture").xs("plain", level="transform"), []
+    signs = established(replicated(whole_record("orderings"), _MOVES))
     for (task, first, second), sign in signs.items():
         change = sign * (bounds[first] - bounds[second]).loc[task]
         pairs.append({"task": task, "same": (change > 0).all(), "opposite": (change < 0).all()})
