@@ -141,10 +141,8 @@ def _near_supremum(found: Verdict) -> Status:
 def survival(run: Run, replicates: Run) -> pd.DataFrame:
     """What the search makes of each order that the `replicates` of Table 1 establish."""
     ends = run.table.query("climbed == steps").set_index(["transform", "architecture"])
-    sampled, found = (
-        replicated(replicates, {t: [t] for t in replicates.parameters["transforms"]}),
-        [],
-    )
+    sampled = replicated(replicates, {t: [t] for t in replicates.parameters["transforms"]})
+    found = []
     for (move, a, b), sign in established(sampled).items():
         if {(move, a), (move, b)} <= set(ends.index):
             pair = ends.loc[[(move, a), (move, b)]]
