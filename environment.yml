@@ -19,6 +19,8 @@ dependencies:
   - ipywidgets>=8.1,<9
   - jupyterlab>=4
   - filelock>=3.13
+  - tqdm>=4.66
+  - pooch>=1.8
   - platformdirs>=4
   - pylatexenc>=2.10
   - submitit>=1.5
