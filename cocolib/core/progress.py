@@ -1,35 +1,170 @@
-"""Say how far a long loop has got."""
+"""Show how far long work has got: a bar where a person watches, and a few lines in a log."""
 
+import itertools
+import multiprocessing
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self, TextIO, TypeVar
+
+import numpy as np
+from tqdm import tqdm
 
 Item = TypeVar("Item")
-_QUIET_SECONDS = 15.0  # before the first line, and between lines
+
+_BAR_SECONDS = 2.0  # work that ends sooner shows no bar
+_QUIET_SECONDS = 15.0  # before a log's first line; each later wait is twice as long
+_LONGEST_QUIET_SECONDS = 900.0
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+_LINE = "{desc} in {elapsed}, with about {remaining} left{postfix}."
+_WITHOUT_ESTIMATE = "{desc} in {elapsed}{postfix}."
+
+_running: list["Progress"] = []  # outermost first
 
 
 def watched() -> bool:
-    """Whether a person is running this in a notebook. Papermill allows no input, and they do."""
-    shell = (ipython := sys.modules.get("IPython")) and ipython.get_ipython()
+    """Whether a person runs this in a notebook. JupyterLab allows input, and papermill does not."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
     kernel = getattr(shell, "kernel", None)
-    return bool(kernel and kernel.get_parent().get("content", {}).get("allow_stdin"))
+    if kernel is None:
+        return False
+    request = kernel.get_parent().get("content", {})
+    return bool(request.get("allow_stdin"))
+
+
+def _stream() -> TextIO:
+    """Standard error, which logs show and the book drops, unless JupyterLab would paint it red."""
+    return sys.stdout if watched() else sys.stderr
+
+
+def _bar_fits() -> bool:
+    """Whether a person is watching. Worker processes would draw over each other's bars."""
+    is_worker = multiprocessing.parent_process() is not None
+    return not is_worker and (watched() or sys.stderr.isatty())
 
 
 def say(line: str) -> None:
-    """To standard error, which logs show and the book drops. JupyterLab would paint that red."""
-    print(line, file=sys.stdout if watched() else sys.stderr, flush=True)
+    """Tell the user one line about the work, above any bar."""
+    stream = _stream()
+    tqdm.write(line, file=stream, nolock=True)
+    stream.flush()
+
+
+class Progress:
+    """The progress of a loop that advances by hand. Short work shows nothing.
+
+    A loop inside another gets no bar of its own: its count follows that of the outer loop.
+
+    Args:
+        total: How many steps there are, or None if that is not known.
+        what: The name of the steps, in the plural.
+        done: How many steps an earlier run finished.
+        costs: The relative time of each step, if they differ.
+
+    Examples:
+        >>> with Progress(3, "rounds") as progress:
+        ...     for error in (0.3, 0.2, 0.1):
+        ...         progress.update(postfix=f"error {error:.0%}")
+        >>> progress.done
+        3
+    """
+
+    def __init__(
+        self, total: int | None, what: str, *, done: float = 0, costs: Sequence[float] = ()
+    ) -> None:
+        self.total = total
+        self.what = what
+        self.done = done
+        self._cost_so_far = [0.0, *itertools.accumulate(costs)] if any(costs) else []
+        self._done_earlier = done
+        self._postfix = ""
+        self._start = time.monotonic()
+        self._quiet = _QUIET_SECONDS
+        self._last_line = 0.0
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        _running.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _running.remove(self)
+        if self._bar is not None:
+            self._draw(self._postfix)
+            self._bar.close()
+
+    def update(self, steps: float = 1, *, postfix: str | None = None) -> None:
+        """Advance by some steps, or by part of one. The `postfix` is shown after the times."""
+        self.done += steps
+        if postfix is not None:
+            self._postfix = postfix
+        outermost = next(iter(_running), self)
+        if outermost is self:
+            self._show(self._postfix)
+        elif time.monotonic() - self._start >= _BAR_SECONDS:
+            outermost._show(", ".join(filter(None, [self._count(), self._postfix])))
+        else:
+            outermost._show(outermost._postfix)
+
+    def _count(self) -> str:
+        out_of = f" of {self.total:,}" if self.total else ""
+        return f"{int(self.done):,}{out_of} {self.what} done"
+
+    def _work(self, steps: float) -> float:
+        """The cost of the first `steps` steps."""
+        if not self._cost_so_far:
+            return steps
+        return float(np.interp(steps, range(len(self._cost_so_far)), self._cost_so_far))
+
+    def _show(self, postfix: str) -> None:
+        elapsed = time.monotonic() - self._start
+        if self.total and self.done >= self.total:
+            return
+        if elapsed >= _BAR_SECONDS and _bar_fits():
+            self._draw(postfix)
+        elif elapsed - self._last_line >= self._quiet:
+            self._last_line = elapsed
+            self._quiet = min(2 * self._quiet, _LONGEST_QUIET_SECONDS)
+            self._log(elapsed, postfix)
+
+    def _log(self, elapsed: float, postfix: str) -> None:
+        can_estimate = self.total and self.done > self._done_earlier
+        line = tqdm.format_meter(
+            self._work(self.done),
+            self._work(self.total or 0),
+            elapsed,
+            prefix=self._count(),
+            postfix=postfix,
+            initial=self._work(self._done_earlier),
+            bar_format=_LINE if can_estimate else _WITHOUT_ESTIMATE,
+        )
+        say(line)
+
+    def _draw(self, postfix: str) -> None:
+        if self._bar is None:  # made late, since most loops end too soon to need one
+            self._bar = tqdm(
+                desc=self._count(),
+                total=self._work(self.total or 0),
+                initial=self._work(self.done),
+                file=_stream(),
+                bar_format=_BAR if self.total else _WITHOUT_ESTIMATE,
+                ncols=100 if watched() else None,
+                mininterval=0.25,
+                miniters=0,
+                smoothing=0,
+            )
+            self._bar.start_t -= time.monotonic() - self._start
+            self._bar.initial = self._work(self._done_earlier)
+        self._bar.set_description_str(self._count(), refresh=False)
+        self._bar.set_postfix_str(postfix, refresh=False)
+        self._bar.n = self._work(self.done)
+        self._bar.update(0)
 
 
 def counted(items: Iterable[Item], total: int, what: str) -> Iterator[Item]:
-    """The items. Progress comes as plain lines, which suit logs and notebooks."""
-    start = spoken = time.monotonic()
-    for done, item in enumerate(items, 1):
-        yield item
-        if done == 1:  # the first may fill a cache, and says little of the others
-            start = time.monotonic()
-        if done < total and (now := time.monotonic()) - spoken >= _QUIET_SECONDS:
-            spoken, line = now, f"{done:,} of {total:,} {what} done"
-            if done > 1:
-                line += f"; about {(now - start) * (total - done) / (done - 1):,.0f} s left"
-            say(f"{line}.")
+    """Yield the items, and show the progress of the loop over them."""
+    with Progress(total, what) as progress:
+        for item in items:
+            yield item
+            progress.update()

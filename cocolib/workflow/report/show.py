@@ -2,6 +2,7 @@
 
 import html
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,10 +17,28 @@ from cocolib.workflow.results import records, store
 from cocolib.workflow.results.parameters import resolve
 from cocolib.workflow.results.records import Run
 
+_MARKUP = re.compile(r"""[\\`*_{}\[\]<>#!|~$&%@:"'+-]|(?<=\d)[.)](?= )""")
+
 
 def text(markdown: str) -> None:
     """Prose that holds computed numbers."""
     display(Markdown(markdown))
+
+
+def literal(text: object) -> str:
+    """A user's name or message, as Markdown that shows it letter for letter on one line.
+
+    Punctuation becomes character references, which neither Markdown nor HTML reads as markup.
+    The result belongs in running text, and not between backticks.
+
+    >>> literal("<b>`net`")
+    '&#60;b&#62;&#96;net&#96;'
+    """
+    one_line = " ".join(str(text).splitlines())
+    escaped = _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", one_line)
+    if "$" in one_line or "\\" in one_line:  # MathJax reads the finished page, but skips code
+        return f"<code>{escaped}</code>"
+    return escaped
 
 
 def _flat(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,66 +1,75 @@
 """Run an experiment's units, resuming from the cache and saying how far it has got."""
 
 import argparse
+import functools
+import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from cocolib.core.progress import say
+from tqdm import tqdm
+
+from cocolib.core.progress import Progress, say
 from cocolib.experiments.base import Unit
 from cocolib.workflow.results import store
 
-_QUIET_SECONDS = 15  # between lines of progress
-
 
 def duration(seconds: float) -> str:
+    """A length of time as the progress bar writes it, with its unit.
+
+    >>> duration(42), duration(9000)
+    ('00:42 min', '2:30:00 hours')
     """
-    >>> duration(42), duration(600), duration(9000)
-    ('42 s', '10 min', '2.5 h')
-    """
-    if seconds < 100:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+    whole_seconds = math.ceil(seconds)
+    unit = "hours" if whole_seconds >= 3600 else "min"
+    return f"{tqdm.format_interval(whole_seconds)} {unit}"
 
 
 def announce(left: Sequence[Unit], total: int, cache: store.Cache) -> None:
-    """Say how long these units will take, and fail now if their results cannot be kept."""
-    if left:
-        cache.folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=cache.folder).close()
-        time_needed = duration(sum(unit.seconds() for unit in left))
-        plan = f"{len(left)} of {total} units to compute"
-        plan += "; the rest are cached." if len(left) < total else "."
-        say(f"{plan} That takes about {time_needed} on two CPU cores.")
+    """Say how long the units that are `left` will take, and whether this resumes earlier work.
+
+    Raises:
+        OSError: If their results could not be kept. It is better to learn that before the work.
+    """
+    if not left:
+        return
+    cache.folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=cache.folder).close()
+
+    finished = total - len(left)
+    started = sum(cache.checkpoint(unit).exists() for unit in left)
+    if finished or started:
+        say(f"Resuming: an earlier run left {finished} finished and {started} partly done.")
+    estimate = duration(sum(unit.seconds() for unit in left))
+    about = "at most about" if started else "about"
+    say(f"{len(left)} of {total} units to compute. That takes {about} {estimate} on two CPU cores.")
+
+
+def _advance(progress: Progress, finished: int, share: float) -> None:
+    """Move to `finished` whole units and a `share` of the next."""
+    progress.update(finished + share - progress.done)
 
 
 def run(units: Sequence[Unit], device: str, cache: store.Cache) -> Iterator[store.Result]:
     """Yield each unit's result, in order, computing those that the cache lacks."""
     cached = [cache.get(unit) for unit in units]
-    lacking = [unit for unit, result in zip(units, cached, strict=True) if result is None]
-    announce(lacking, len(units), cache)
-    costs = [unit.seconds() for unit in lacking]
-    start = spoken = time.monotonic()
-    done, before = 0, len(units) - len(lacking)
+    left = [unit for unit, result in zip(units, cached, strict=True) if result is None]
+    announce(left, len(units), cache)
 
-    def report(share: float = 0) -> None:
-        nonlocal spoken
-        if (now := time.monotonic()) - spoken > _QUIET_SECONDS:
-            work, spoken = sum(costs[:done]) + share * costs[done], now
-            left = duration((now - start) * (sum(costs) - work) / work)
-            part = f", and {share:.0%} of the next" if share else ""
-            say(f"{before + done} of {len(units)} units done{part}; about {left} left.")
-
-    for unit, result in zip(units, cached, strict=True):
-        if result is None:
-            result = store.compute(unit, device, cache.checkpoint(unit), report)
-            cache.put(unit, result)
-            done += 1
-            if done == len(costs):
-                took = duration(time.monotonic() - start)
-                say(f"{len(units)} of {len(units)} units done in {took}.")
-            else:
-                report()
-        yield result
+    start = time.monotonic()
+    finished = len(units) - len(left)
+    costs = [0.0] * finished + [unit.seconds() for unit in left]
+    with Progress(len(units), "units", done=finished, costs=costs) as progress:
+        for unit, result in zip(units, cached, strict=True):
+            if result is None:
+                report = functools.partial(_advance, progress, finished)
+                result = store.compute(unit, device, cache.checkpoint(unit), report)
+                cache.put(unit, result)
+                report(1)
+                finished += 1
+            yield result
+    if left:
+        say(f"{finished} of {len(units)} units done in {duration(time.monotonic() - start)}.")
 
 
 def exit_status(command: Callable[[], None]) -> int:
@@ -77,6 +86,7 @@ def exit_status(command: Callable[[], None]) -> int:
 
 
 def add_overrides(parser: argparse.ArgumentParser) -> None:
+    """Give a command papermill's ``-p NAME VALUE``."""
     parser.add_argument(
         "-p",
         nargs=2,
