@@ -30,7 +30,7 @@ def test_every_numbered_statement_is_a_claim():
 
 def test_with_no_records_nothing_is_claimed(tmp_path, monkeypatch):
     monkeypatch.setenv("COCOLIB_RESULTS", str(tmp_path))
-    assert [name for name, c in CLAIMS.items() if c.judge()[0] != "not run"] == [
+    assert [name for name, c in CLAIMS.items() if c.judge().verdict != "not run"] == [
         "figure-1",
         "table-4",
         "constant",
@@ -247,16 +247,17 @@ def test_a_record_edited_by_hand_supports_no_claim(copied):
     content = json.loads(path.read_text())
     content["units"][0]["rows"][0]["value"] += 1e-4
     path.write_text(json.dumps(content))
-    assert CLAIMS["table-1"].judge()[:2] == (
-        "not run",
-        "The record of `invariance` has been edited since it was written.",
-    )
+    found = CLAIMS["table-1"].judge()
+    assert found.verdict == "not run"
+    assert found.evidence == "The record of `invariance` has been edited since it was written."
 
 
 def test_a_record_with_no_seal_supports_no_claim(copied):
     path = records.path_of("noise", paper=True)
     path.write_text(json.dumps(json.loads(path.read_text()) | {"seal": ""}))
-    assert CLAIMS["noise-values"].judge()[:2] == ("not run", "The record of `noise` has no seal.")
+    found = CLAIMS["noise-values"].judge()
+    assert found.verdict == "not run"
+    assert found.evidence == "The record of `noise` has no seal."
 
 
 @pytest.mark.parametrize(
@@ -285,7 +286,6 @@ def test_without_the_published_size_a_claim_says_that_it_is_reduced(copied):
     found = CLAIMS["noise-raises"].judge()
     assert "reduced" in found.size and found.verdict == "reproduced at this size"
     assert (found.data.status, found.data.reduced) == ("reproduced", True)
-    assert tuple(found) == (found.verdict, found.evidence, found.records)
     assert CLAIMS["noise-values"].judge().verdict == "not run"
 
 

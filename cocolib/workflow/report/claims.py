@@ -4,7 +4,6 @@ import dataclasses
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from cocolib.workflow.report import (  # noqa: F401 (their rules)
     beyond,
@@ -37,15 +36,12 @@ def _failures(statements: Sequence[str]) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Judgement:
-    """A verdict as text and as `data`, with its records. It unpacks to the first three."""
+    """A verdict as text and as `data`, with its records."""
 
     verdict: str
     evidence: str
     records: list[Run]
     data: Verdict = field(default_factory=Verdict)
-
-    def __getitem__(self, index: Any) -> Any:
-        return (self.verdict, self.evidence, self.records)[index]
 
     @property
     def size(self) -> str:
@@ -78,9 +74,8 @@ class Claim:
                 found = reach(self._tested) if self.tests else RULES[self.name]()
         except NotRun as reason:
             return Judgement(Status.NOT_RUN.value, str(reason), [])
-        found.reduced = any(run.reduced for run in used)
-        verdict, evidence = found
-        return Judgement(verdict, evidence, used, found)
+        found.reduced = not found.any_size and any(run.reduced for run in used)
+        return Judgement(str(found), found.evidence, used, found)
 
     def _tested(self, found: Verdict) -> Status:
         (failed, tested), (broken, tried) = _failures(self.tests), _failures(self.survives)

@@ -36,6 +36,8 @@ class Verdict:
     qualifier: str = ""
     values: dict[str, str] = field(default_factory=dict)
     reduced: bool = False
+    any_size: bool = False
+    """Whether a larger run could not change the status, as when it rests on a counterexample."""
 
     def __setitem__(self, label: str, value: object) -> None:
         self.values[label] = str(value)
@@ -44,9 +46,10 @@ class Verdict:
         words = f"{self.status} at this size" if self.reduced else self.status.value
         return f"{words} ({self.qualifier})" if self.qualifier else words
 
-    def __iter__(self) -> Iterator[str]:
-        """The verdict and its evidence, as text."""
-        return iter((str(self), " ".join(f"{label}: {v}." for label, v in self.values.items())))
+    @property
+    def evidence(self) -> str:
+        """The labelled values, as one paragraph."""
+        return " ".join(f"{label}: {value}." for label, value in self.values.items())
 
 
 RULES: dict[str, Callable[[], Verdict]] = {}
