@@ -1,26 +1,135 @@
-"""Train the paper's three convolutions on coin flips, and ask the printed bound about the result.
+"""Train networks whose true error is known exactly, and ask the printed bound about them.
 
-Decided before the recorded run. The true error is 1/2. The printed theorem is refuted for trained
-networks of this architecture if, at some side and for every seed, margin error plus printed gap is
-below 1/2, at γ = 0.8 and δ = 0.001.
+Each rule was decided before its recorded run, and has δ = 0.001.
+
+`Enlarged` fits a linear classifier to real images with their true labels. The printed theorem is
+refuted on real images if, at some enlargement and for every seed, margin error plus printed gap is
+below the true error, at γ = 20. A pilot with the seed 1000, which no recorded run has, tried the
+settings.
+
+`Fit` trains the paper's three convolutions on coin flips, so the true error is 1/2. The printed
+theorem is refuted for trained networks of this architecture if, at some side and for every seed,
+margin error plus printed gap is below 1/2, at γ = 0.8.
 """
 
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from cocolib.core.devices import resolve_device
 from cocolib.core.seeds import generator, seeded
 from cocolib.experiments import base
-from cocolib.experiments.base import Count, Row
-from cocolib.generalization.normbound.bound import norm_bound
+from cocolib.experiments.base import Count, DatasetName, Row
+from cocolib.generalization.normbound.bound import NormBound, norm_bound
 from cocolib.models.published import plain_convolutions
 
 GAMMA = 0.8
 _SMOOTHING, _BATCH = 1.5, 8
 _LEAST_SIDE, _MOST_VALUES = 4, 2**30
+
+LINEAR_GAMMA = 20.0
+"""The margin for `Enlarged`. It is large, so that the 1 in the formula's ρ + 1 hardly counts."""
+_HINGE_WEIGHT = 10.0
+_HEADROOM = 1.15  # the squared hinge leaves margins a little short of 1
+_ITERATIONS = 500
+_SCORED_AT_ONCE = 250
+
+
+def population(dataset: str) -> tuple[Tensor, Tensor]:
+    """The images and labels of both splits of a data set, with mid-grey moved to 0."""
+    splits = [base.dataset(dataset, split) for split in Enlarged.reads]
+    images = torch.cat([split.images for split in splits])
+    labels = torch.cat([split.labels for split in splits])
+    return images - 0.5, labels
+
+
+def enlarge(images: Tensor, factor: int) -> Tensor:
+    """The images with each pixel repeated over a block of `factor` x `factor`."""
+    return images.repeat_interleave(factor, dim=-2).repeat_interleave(factor, dim=-1)
+
+
+@torch.enable_grad()
+def fit_templates(images: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """The weights of a linear support vector machine with no bias, as an image for each class."""
+    inputs = images.flatten(1).double()
+    weights = inputs.new_zeros(classes, inputs.shape[1], requires_grad=True)
+    optimiser = torch.optim.LBFGS(
+        [weights], max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
+    )
+
+    def objective() -> Tensor:
+        optimiser.zero_grad()
+        # PyTorch divides this loss by the number of classes.
+        hinge = classes * F.multi_margin_loss(inputs @ weights.T, labels, p=2, reduction="sum")
+        loss = _HINGE_WEIGHT * hinge + weights.square().sum() / 2
+        loss.backward()
+        return loss
+
+    optimiser.step(objective)
+    return weights.detach().float().view(classes, *images.shape[1:])
+
+
+def spread_classifier(templates: Tensor, factor: int) -> nn.Sequential:
+    """The linear classifier that scores enlarged images as `templates` score the originals."""
+    weights = enlarge(templates, factor).flatten(1) / factor**2
+    layer = nn.utils.skip_init(nn.Linear, weights.shape[1], len(weights), bias=False)
+    layer.weight = nn.Parameter(weights)
+    return nn.Sequential(nn.Flatten(), layer)
+
+
+@torch.no_grad()
+def _error_when_enlarged(model: nn.Module, images: Tensor, labels: Tensor, factor: int) -> float:
+    answers = [model(enlarge(part, factor)).argmax(1) for part in images.split(_SCORED_AT_ONCE)]
+    return float((torch.cat(answers) != labels).double().mean())
+
+
+@dataclass(frozen=True)
+class Enlarged(base.Unit):
+    """A linear classifier of real images, with a row for each enlargement.
+
+    The law is uniform on the whole data set. So the examples, drawn with replacement, are
+    independent, and the error on the whole data set is the true error.
+    """
+
+    tolerances = {"*_error": 0.04}
+    reads = "train", "test"
+
+    dataset: str
+    examples: int
+    enlargements: tuple[int, ...]
+    seed: int
+
+    def seconds(self) -> float:
+        areas = sum(factor**2 for factor in self.enlargements)
+        return 1 + self.examples * (3e-3 + 1e-4 * areas)
+
+    def run(self, device: str) -> list[Row]:
+        images, labels = population(self.dataset)
+        rng = generator(self.seed, "enlarged sample")
+        drawn = torch.randint(len(labels), (self.examples,), generator=rng)
+        templates = fit_templates(images[drawn], labels[drawn], classes=int(labels.max()) + 1)
+        templates = _HEADROOM * LINEAR_GAMMA * templates
+        rows = []
+        for factor in self.enlargements:
+            model = spread_classifier(templates, factor)
+            sample = enlarge(images[drawn], factor)
+            bound = norm_bound(model, sample, labels[drawn], gamma=LINEAR_GAMMA, device=device)
+            true_error = _error_when_enlarged(model, images, labels, factor)
+            setting = {"enlargement": factor, "side": sample.shape[-1]}
+            rows.append(setting | _row(bound) | {"true_error": true_error})
+        return rows
+
+
+def _row(bound: NormBound) -> Row:
+    return {
+        "rho": bound.rho,
+        "training_error": bound.training_error,
+        "margin_error": bound.margin_error,
+        "printed_gap": bound.published_gap,
+        "sharper_gap": bound.sharper_gap,
+    }
 
 
 def fields(count: int, side: int, rng: torch.Generator) -> Tensor:
@@ -67,24 +176,42 @@ class Fit(base.Unit):
                 F.mse_loss(model(x[batch]), targets[batch]).backward()
                 optimiser.step()
             schedule.step()
-        b = norm_bound(model, images, labels, gamma=GAMMA, device=device)
-        errors = {"training_error": b.training_error, "margin_error": b.margin_error}
-        gaps = {"printed_gap": b.published_gap, "sharper_gap": b.sharper_gap}
-        return [{"rho": b.rho, **errors, **gaps}]
+        return [_row(norm_bound(model, images, labels, gamma=GAMMA, device=device))]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(base.Parameters):
-    main = "printed_gap", "printed bound on the gap", ""
+    main = "printed_gap", "printed bound on the gap", "kind == 'Fit'"
     counts = {"examples": "example", "epochs": "epoch", "replicates": "replicate"}
 
+    dataset: tuple[DatasetName, ...]
+    enlargements: tuple[Count, ...]
+    draws: Count
     sides: tuple[Count, ...]
     examples: Count
     channels: Count
     epochs: Count
     replicates: Count
 
-    def units(self) -> list[Fit]:
+    def units(self) -> list[base.Unit]:
+        return [*self._on_coin_flips(), *self._on_real_images()]
+
+    def _on_real_images(self) -> list[Enlarged]:
+        if len(self.dataset) != 1:
+            raise ValueError(f"this chapter takes one data set; got {self.dataset}")
+        (dataset,) = self.dataset
+        values = base.dataset(dataset).images[0].numel() * max(self.enlargements) ** 2
+        if values * max(self.examples, _SCORED_AT_ONCE) > _MOST_VALUES:
+            raise ValueError(
+                f"enlargements must be small enough to give at most {_MOST_VALUES:,} pixels "
+                f"in all; got {self.enlargements} for {self.examples} examples"
+            )
+        return [
+            Enlarged(dataset, self.examples, self.enlargements, self.seed + draw)
+            for draw in range(self.draws)
+        ]
+
+    def _on_coin_flips(self) -> list[Fit]:
         if min(self.sides) < _LEAST_SIDE or self.examples * max(self.sides) ** 2 > _MOST_VALUES:
             raise ValueError(
                 f"sides must be at least {_LEAST_SIDE}, and give at most {_MOST_VALUES:,} pixels "

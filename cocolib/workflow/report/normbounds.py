@@ -8,7 +8,15 @@ from cocolib.generalization.normbound.capacity import Capacity
 from cocolib.workflow.report import verdicts
 from cocolib.workflow.report.tables import published
 from cocolib.workflow.report.training import largest
-from cocolib.workflow.report.verdicts import CLOSE, Status, Verdict, rule, span, whole_record
+from cocolib.workflow.report.verdicts import (
+    CLOSE,
+    NotRun,
+    Status,
+    Verdict,
+    rule,
+    span,
+    whole_record,
+)
 
 CLAIMED = {
     "neurips": "Galanti et al., NeurIPS",
@@ -97,9 +105,28 @@ def _others_survive(found: Verdict) -> Status:
     return verdicts.holds(not any(refuted[1:]))
 
 
+@rule("photograph-counterexample")
+def _photograph_counterexample(found: Verdict) -> Status:
+    """False if, at some enlargement, the bound is below the true error with every seed."""
+    rows = whole_record("counterexample").table.query("kind == 'Enlarged' and dataset == 'stl10'")
+    if rows.empty:
+        raise NotRun("The record of `counterexample` has no run on STL-10.")
+    rows = rows.assign(promised=rows.margin_error + rows.printed_gap)
+    found["True error, over the seeds"] = span(rows.true_error, ".2f")
+    for side, promised in rows.groupby("side").promised:
+        found[f"Printed bound on it, for images of {side} × {side}"] = span(promised, ".2f")
+    found["Size"] = f"{rows.examples.max():,} photographs of STL-10, {rows.seed.nunique()} seeds"
+    refuted = (rows.promised < rows.true_error).groupby(rows.enlargement).all()
+    if not refuted.any():
+        return Status.UNDECIDED
+    found.qualifier = "" if refuted.get(1, False) else "once they are enlarged"
+    found.any_size = True
+    return Status.FALSE
+
+
 @rule("trained-counterexample")
 def _trained_counterexample(found: Verdict) -> Status:
-    rows = whole_record("counterexample").table
+    rows = whole_record("counterexample").table.query("kind == 'Fit'")
     worst = (rows.margin_error + rows.printed_gap).groupby(rows.side).max()
     found["True error, as the labels are coin flips"] = "0.50"
     for side, value in worst.items():
