@@ -4,12 +4,16 @@ import contextlib
 import contextvars
 import hashlib
 import random
+import threading
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
 from cocolib.core.checks import whole_number
+
+GLOBAL_GENERATORS = threading.RLock()
+"""Held by the thread that has seeded the global generators, which all threads share."""
 
 _ambient: contextvars.ContextVar[torch.Generator] = contextvars.ContextVar("generator")
 
@@ -31,22 +35,21 @@ def generator(seed: int | None, *purpose: object) -> torch.Generator:
 
 @contextlib.contextmanager
 def seeded(seed: int, *purpose: object, device: torch.device | None = None) -> Iterator[None]:
-    """Seed the global generators, and any `device`'s, and put them back afterwards."""
+    """Seed the global generators, and any `device`'s, and put them back afterwards.
+
+    The user's code draws from those, so blocks in several threads take turns.
+    """
     value = derive(seed, *purpose)
-    states = torch.get_rng_state(), np.random.get_state(), random.getstate()
-    token = _ambient.set(generator(value))
-    torch.default_generator.manual_seed(value)
-    np.random.seed(value % 2**32)
-    random.seed(value)
-    if gpu := device and device.type in ("cuda", "mps") and torch.get_device_module(device):
-        theirs = gpu.get_rng_state(device)
-        gpu.set_rng_state(torch.Generator(device).manual_seed(value).get_state(), device)
-    try:
+    gpus = [device] if device is not None and device.type in ("cuda", "mps") else []
+    with GLOBAL_GENERATORS, contextlib.ExitStack() as undo:
+        undo.enter_context(torch.random.fork_rng(gpus, device_type=gpus[0].type if gpus else "cpu"))
+        undo.callback(np.random.set_state, np.random.get_state())
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(_ambient.reset, _ambient.set(generator(value)))
+        torch.default_generator.manual_seed(value)
+        np.random.seed(value % 2**32)
+        random.seed(value)
+        for gpu in gpus:
+            state = torch.Generator(gpu).manual_seed(value).get_state()
+            torch.get_device_module(gpu).set_rng_state(state, gpu)
         yield
-    finally:
-        if gpu:
-            gpu.set_rng_state(theirs, device)
-        _ambient.reset(token)
-        torch.set_rng_state(states[0])
-        np.random.set_state(states[1])
-        random.setstate(states[2])

@@ -1,13 +1,11 @@
 """What to do with any network: copy it, call it, and read its precision and its margins."""
 
-import copy
-import math
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
-from torch.nn.parameter import is_lazy
+
+from cocolib.core.contract.copying import snapshot as snapshot
+from cocolib.core.contract.outputs import margins as margins
 
 
 def precision(network: nn.Module) -> torch.dtype:
@@ -17,22 +15,6 @@ def precision(network: nn.Module) -> torch.dtype:
 
 def has_batch_norm(network: nn.Module) -> bool:
     return any(isinstance(module, _BatchNorm) for module in network.modules())
-
-
-def snapshot(network: nn.Module) -> nn.Module:
-    """A copy in evaluation mode."""
-    if not isinstance(network, nn.Module):
-        raise ValueError(f"a network must be an nn.Module; got a {type(network).__name__}")
-    derived = {  # weight_norm and e2cnn keep computed weights, which deepcopy refuses
-        id(value): value.detach().clone()
-        for value in (*network.buffers(), *(v for m in network.modules() for v in vars(m).values()))
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
-    lazy: list[Any] = list(filter(is_lazy, network.buffers()))  # it refuses these too
-    derived |= {id(buffer): type(buffer)(dtype=buffer.dtype) for buffer in lazy}
-    with torch.inference_mode(False), torch.no_grad():
-        (twin := copy.deepcopy(network, derived)).eval()  # an override may return nothing
-    return twin
 
 
 def refresh(network: nn.Module) -> None:
@@ -104,13 +86,3 @@ def fixed_logits(
             alone[:] = [first]
         found.append(own)
     return torch.cat(found)
-
-
-def margins(outputs: Tensor, labels: Tensor) -> Tensor:
-    """Each example's output for its label, less its largest other output.
-
-    >>> margins(torch.tensor([[3.0, 1.0, 2.5], [0.0, 1.0, 4.0]]), torch.tensor([0, 1])).tolist()
-    [0.5, -3.0]
-    """
-    own = labels[:, None]
-    return outputs.gather(1, own)[:, 0] - outputs.scatter(1, own, -math.inf).amax(1)
