@@ -19,6 +19,7 @@ from cocolib.core import usercode
 from cocolib.core.checks import as_images, as_labels, choice
 from cocolib.core.files import user_folder
 from cocolib.data import readers
+from cocolib.data.readers import MissingSplit as MissingSplit
 
 NAMES = ("mnist-sample", "mnist", "stl10", "fashion-mnist")
 MNIST_FOLDER, STL10_FILE = Path("MNIST", "raw"), "stl10-28.npz"

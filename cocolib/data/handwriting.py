@@ -1,7 +1,6 @@
 """What we know of handwriting without any data: how digits are drawn, and how pens differ."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +10,7 @@ from cocolib.core.checks import count
 from cocolib.core.seeds import derive, generator
 from cocolib.data.datasets import Dataset
 from cocolib.data.elastic import Elastic
+from cocolib.data.resampling import Draws, fill_levels
 
 STYLES = (
     "50 22 16 49 76 72 50, 61 40 23 26 49 77 83 60 41, 40 23 27 49 77 73 51, "
@@ -40,34 +40,41 @@ STYLES = (
 """For each digit, some ways to write it, with commas between them and a slash between strokes.
 A stroke runs through points of a 10 x 10 grid: 72 is column 7 of row 2. They are model-written."""
 
-_SIDE, _HEIGHT = 28, 19.5  # of an image and of a digit, in pixels
+_SIDE = 28  # of an image, in pixels
+_HEIGHT = 19.5  # of a digit, in pixels
 _TREMBLE = 0.45  # the deviation of a point, in steps of the grid
 _CATMULL_ROM = (0, 2, 0, 0), (-1, 0, 1, 0), (2, -5, 4, -1), (-1, 3, -3, 1)
 
 
 def _curve(points: Tensor) -> Tensor:
-    """Close points on a smooth curve through each row of `points`, shaped (n, points, 2)."""
-    before, after = 2 * points[:, :1] - points[:, 1:2], 2 * points[:, -1:] - points[:, -2:-1]
-    fours = torch.cat([before, points, after], 1).unfold(1, 4, 1)
-    powers = torch.linspace(0, 1, max(8, 24 // fours.shape[1]) + 1)[:, None] ** torch.arange(4)
+    """Close points on a Catmull-Rom spline through `points`, which are shaped (n, points, 2)."""
+    before = 2 * points[:, :1] - points[:, 1:2]
+    after = 2 * points[:, -1:] - points[:, -2:-1]
+    segments = torch.cat([before, points, after], 1).unfold(1, 4, 1)  # four points set each one
+    steps = max(8, 24 // segments.shape[1])
+    powers = torch.linspace(0, 1, steps + 1)[:, None] ** torch.arange(4)
     weights = powers @ torch.tensor(_CATMULL_ROM).float() / 2
-    return torch.einsum("tk,nsck->nstc", weights, fours).flatten(1, 2)
+    return torch.einsum("tk,nsck->nstc", weights, segments).flatten(1, 2)
 
 
-def _draw(style: str, n: int, rng: torch.Generator) -> Tensor:
-    """Each image has its own trembling grid, width, slant and pen."""
+def _write(style: str, n: int, rng: torch.Generator) -> Tensor:
+    """Flat images of one style, each with its own trembling grid, width, slant and pen."""
     grid = torch.cartesian_prod(torch.arange(10), torch.arange(10))
     grid = grid + _TREMBLE * torch.randn(n, len(grid), 2, generator=rng)
     strokes = [[int(point) for point in stroke.split()] for stroke in style.split("/")]
     x, y = torch.cat([_curve(grid[:, stroke]) for stroke in strokes], 1).unbind(2)
+
     width = 0.7 + 0.7 * torch.rand(n, 1, generator=rng)
     slant = 0.1 + 0.2 * torch.randn(n, 1, generator=rng)
     radius = 0.7 + 1.2 * torch.rand(n, 1, 1, generator=rng) ** 1.5
-    path = torch.stack([width * x - slant * y, y], 2)
-    extent = (path.amax(1, True) - path.amin(1, True)).amax(2, True)
-    path = (path - path.mean(1, True)) * (_HEIGHT - 2 * radius) / extent + (_SIDE - 1) / 2
+    paths = torch.stack([width * x - slant * y, y], 2)
+
+    extent = (paths.amax(1, True) - paths.amin(1, True)).amax(2, True)
+    centred = paths - paths.mean(1, True)
+    paths = centred * (_HEIGHT - 2 * radius) / extent + (_SIDE - 1) / 2
+
     pixels = torch.cartesian_prod(torch.arange(_SIDE), torch.arange(_SIDE)).flip(1).float()
-    distance = torch.stack([torch.cdist(pixels, each).amin(1) for each in path])
+    distance = torch.stack([torch.cdist(pixels, path).amin(1) for path in paths])
     return ((radius[:, 0] - distance) / 1.1 + 0.5).clamp(0, 1)
 
 
@@ -80,30 +87,67 @@ def drawn_digits(n: int = 10_000, *, seed: int = 0) -> Dataset:
     >>> tuple(digits.images.shape), digits.labels[8:].tolist()
     ((12, 1, 28, 28), [8, 9, 0, 1])
     """
-    images, rng = torch.empty(count(n, "n"), _SIDE**2), generator(seed, "drawn digits")
+    n = count(n, "n")
+    images = torch.empty(n, _SIDE**2)
+    rng = generator(seed, "drawn digits")
     for digit, text in enumerate(STYLES):
         styles = text.split(",")
         for turn, style in enumerate(styles):
-            if len(places := images[digit::10][turn :: len(styles)]):
-                places.copy_(_draw(style, len(places), rng))
-    return Dataset("drawn digits", images.view(-1, 1, _SIDE, _SIDE), torch.arange(len(images)) % 10)
+            places = torch.arange(n)[digit::10][turn :: len(styles)]
+            if len(places):
+                images[places] = _write(style, len(places), rng)
+    return Dataset("drawn digits", images.view(n, 1, _SIDE, _SIDE), torch.arange(n) % 10)
 
 
 @dataclass(frozen=True)
 class Pen(Elastic):
-    """`Elastic`, and then another pen: light strokes on black get thinner or thicker, unevenly.
+    """`Elastic`, and then another pen: strokes get thinner or thicker, unevenly.
 
-    The image is blurred, and cut at a level that is random for each image and each part of it.
+    The ink is blurred, and cut at a level that is random for each image and each part of it.
+    Ink is whatever differs from the background, so strokes may be light or dark.
     """
 
-    def __call__(self, images: Any, *, seed: int | None = None) -> Tensor:
-        x = super().__call__(images, seed=seed)
+    def draw(self, n: int, seed: int | None) -> Draws:
+        """`Elastic`'s draws, and then the level's change for each image and at 5 x 5 knots."""
+        warp = super().draw(n, seed)
         rng = generator(None if seed is None else derive(seed, "pen"))
-        taps = torch.tensor([1, 2, 1]) / 4
-        kernel = taps.outer(taps).expand(x.shape[1], 1, 3, 3)
-        blurred = F.conv2d(x, kernel, padding=1, groups=x.shape[1])
-        whole, knots = (2 * torch.rand(len(x), 1, k, k, generator=rng) - 1 for k in (1, 5))
-        local = F.interpolate(knots, x.shape[2:], mode="bilinear", align_corners=True)
-        level = 0.42 + 0.22 * whole + 0.2 * local
-        ink = blurred / blurred.amax((1, 2, 3), keepdim=True).clamp(min=1e-6)
-        return (0.5 + 2.4 * (ink - level)).clamp(0, 1) * (12 * blurred).clamp(0, 1)
+        overall = 2 * torch.rand(n, 1, 1, 1, generator=rng) - 1
+        knots = 2 * torch.rand(n, 1, 5, 5, generator=rng) - 1
+        return *warp, overall, knots
+
+    def move(self, images: Tensor, draws: Draws) -> Tensor:
+        """Images in the standard form, each warped and redrawn by its own row of the draws."""
+        *warp, overall, knots = draws
+        local = F.interpolate(knots, images.shape[2:], mode="bilinear", align_corners=True)
+        level = 0.42 + 0.22 * overall + 0.2 * local
+
+        paper = fill_levels(images, self.fill)
+        contrast = _full_ink(images, paper)
+        warped = super().move(images, tuple(warp))
+        ink = (warped - paper) / contrast.where(contrast != 0, 1)
+        return paper + contrast * _redrawn(ink, level)
+
+
+def _full_ink(images: Tensor, paper: Tensor) -> Tensor:
+    """Full ink less the paper, for each image and channel. It is negative for dark strokes.
+
+    Full ink is the value that lies farthest from the paper. On black paper, with pixels from 0
+    to 1, it is white.
+    """
+    lightest = images.amax((2, 3), keepdim=True)
+    darkest = images.amin((2, 3), keepdim=True)
+    farthest = torch.where(lightest - paper >= paper - darkest, lightest, darkest)
+    on_black = ((paper == 0) & (darkest >= 0) & (lightest <= 1)).all(1, keepdim=True)
+    return torch.where(on_black, 1, farthest - paper)
+
+
+def _redrawn(ink: Tensor, level: Tensor) -> Tensor:
+    """Ink from 0 to 1, blurred and then cut softly at a share `level` of its peak."""
+    channels = ink.shape[1]
+    taps = torch.tensor([1, 2, 1]) / 4
+    kernel = taps.outer(taps).expand(channels, 1, 3, 3)
+    blurred = F.conv2d(ink, kernel, padding=1, groups=channels)
+    share = blurred / blurred.amax((1, 2, 3), keepdim=True).clamp(min=1e-6)
+    strokes = (0.5 + 2.4 * (share - level)).clamp(0, 1)
+    near_ink = (12 * blurred).clamp(0, 1)  # keeps blank paper blank where the level is low
+    return strokes * near_ink

@@ -22,6 +22,10 @@ _HIDDEN = re.compile(r"\.|__MACOSX$")
 _TRAIN, _TEST = ("train", "training"), ("test", "testing", "val", "valid", "validation")
 
 
+class MissingSplit(ValueError):
+    """The data set has no test split. One that is there but cannot be read is another error."""
+
+
 def check_size(shape: Sequence[int], what: object) -> None:
     if math.prod(shape) > MOST_VALUES:
         raise ValueError(
@@ -57,6 +61,8 @@ def _keys(found: Iterable[str], path: Path, split: str) -> tuple[str, str, str]:
         if images in keys and labels in keys:
             training = labels.replace(split, "train"), "labels", "y", labels
             return keys[images], keys[labels], next(keys[k] for k in training if k in keys)
+    if split == "test" and not any("test" in key for key in keys):
+        raise MissingSplit(f"{path} has no test split: it holds {list(keys)}")
     raise KeyError(f"{path} holds {list(keys)}; expected {' or '.join(map(str, choices))}")
 
 
@@ -82,6 +88,8 @@ def archive(path: Path, split: str) -> tuple[Any, Any]:
                 if math.prod(shape := _shape(arrays, keys[0])) > MOST_VALUES:
                     return np.broadcast_to(0, shape), None  # the caller refuses it by its shape
                 images, *labels = (arrays[key] for key in keys)
+    except MissingSplit:
+        raise
     except KeyError as error:
         raise ValueError(error.args[0]) from None
     except weights.DAMAGE as error:
@@ -164,7 +172,8 @@ def folder(root: Path, split: str) -> tuple[Tensor, np.ndarray]:
     splits = _splits(root, pictures.suffixes())
     if not (paths := list(splits[split])):
         place = root if split == "train" else root / "test"
-        raise ValueError(f"{place} must hold a folder of images for each class, but none was found")
+        error = ValueError if place.exists() else MissingSplit
+        raise error(f"{place} must hold a folder of images for each class, but none was found")
     names: list[Any] = [list(splits[part].values()) for part in (split, "train")]
     if all(map(str.isdecimal, classes := sorted(set(names[1])))):
         if list(map(int, classes)) != list(range(len(classes))):

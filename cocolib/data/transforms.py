@@ -2,9 +2,11 @@
 
 ``Rotation()`` has the paper's range, ``Rotation(10, 20)`` another, and ``Rotation(90)`` one value.
 The paper gives only the ranges. Here the parameter is uniform on its range, a transform acts about
-the centre of the image, pixels are interpolated bilinearly, and what comes in from outside is 0.
-For images on another background, give it as `fill`: one value, or one for each channel.
-``interpolation="nearest"`` copies pixels, and so does not blur.
+the centre of the image, and pixels are interpolated bilinearly. ``interpolation="nearest"`` copies
+pixels, and so does not blur.
+
+What enters the frame is each image's own background: the median of its border, channel by channel.
+To fill every image alike, give `fill`: one value, or one for each channel.
 
 With ``back=True`` a transform goes there and back again. That is its control: the image ends where
 it began, but is blurred by two resamplings, and has lost whatever left the frame.
@@ -16,30 +18,31 @@ True
 True
 """
 
+import copy
 import math
-from collections.abc import Callable, Generator
+import random
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cocolib.core.checks import as_images, choice
+from cocolib.core.checks import choice
+from cocolib.core.contract.arrays import UNSIGNED, as_images, as_inputs, as_tensor, unit_scale
 from cocolib.core.seeds import generator, seeded
-from cocolib.data.elastic import Elastic
-from cocolib.data.resampling import Fill, resample
+from cocolib.data.elastic import Elastic as Elastic
+from cocolib.data.resampling import Draws, Fill, Warp, border, fill_levels, resample
 
 Transform = Callable[[Tensor], Tensor]
+_AnyTransform = TypeVar("_AnyTransform")
 _Entries = tuple[Tensor | float, ...]
 
 
-def _draws(n: int, seed: int | None) -> Tensor:
-    return torch.rand(2, n, generator=generator(seed), dtype=torch.float64)
-
-
 @dataclass(eq=False, repr=False)
-class Affine:
+class Affine(Warp):
     """An affine map of the plane with one parameter, drawn uniformly from `low` to `high`."""
 
     published: ClassVar[tuple[float, float]]
@@ -55,8 +58,12 @@ class Affine:
 
     def __post_init__(self) -> None:
         self.interpolation = choice("interpolation", self.interpolation, ("bilinear", "nearest"))
-        low, high = self.published if self.low is None else (self.low, self.low)
-        self.low, self.high = float(low), float(high if self.high is None else self.high)
+        if self.high is None:
+            self.high = self.published[1] if self.low is None else self.low
+        if self.low is None:
+            self.low = self.published[0]
+        self.low = float(self.low)
+        self.high = float(self.high)
         least, most = self.allowed
         if not (least <= self.low <= self.high <= most and math.isfinite(self.high - self.low)):
             raise ValueError(
@@ -70,29 +77,38 @@ class Affine:
         return f"{type(self).__name__}({self.low:g}, {self.high:g}{fill}{how}{back})"
 
     def _source(self, t: Tensor, spare: Tensor) -> _Entries:
-        """The 2x3 matrix, row by row, from a pixel (x right, y down) to the point that it shows."""
+        """The 2x3 matrix, row by row, from a pixel (x right, y down) to the point that it shows.
+
+        Args:
+            t: Each image's parameter.
+            spare: A second draw for each image, uniform on [0, 1].
+        """
         raise NotImplementedError
 
-    def __call__(self, images: Any, *, seed: int | None = None) -> Tensor:
-        """The transformed images, on the CPU."""
-        x = as_images(images)
-        return self._moved(x, _draws(len(x), seed))
-
-    def _moved(self, x: Tensor, draws: Tensor) -> Tensor:
-        uniform, spare = draws
+    def draw(self, n: int, seed: int | None) -> Draws:
+        """A 2x3 matrix for each of n images."""
+        uniform, spare = torch.rand(2, n, generator=generator(seed), dtype=torch.float64)
         entries = self._source(self.low + (self.high - self.low) * uniform, spare)
-        matrix = torch.stack([torch.zeros_like(spare) + entry for entry in entries], 1)
-        there = self._warped(x, matrix := matrix.view(len(x), 2, 3))
+        columns = [torch.zeros_like(spare) + entry for entry in entries]
+        return (torch.stack(columns, 1).view(n, 2, 3),)
+
+    def move(self, images: Tensor, draws: Draws) -> Tensor:
+        """Images in the standard form, each mapped by its own matrix."""
+        (matrices,) = draws
+        levels = fill_levels(images, self.fill)
+        there = self._mapped(images, matrices, levels)
         if not self.back:
             return there
-        inverse = matrix[..., :2].inverse()
-        return self._warped(there, torch.cat([inverse, -inverse @ matrix[..., 2:]], 2))
+        inverse = matrices[..., :2].inverse()
+        return_shift = -inverse @ matrices[..., 2:]
+        return self._mapped(there, torch.cat([inverse, return_shift], 2), levels)
 
-    def _warped(self, x: Tensor, matrix: Tensor) -> Tensor:
-        half = torch.tensor([x.shape[3] / 2, x.shape[2] / 2, 1], dtype=torch.float64)
-        matrix = matrix * half / half[:2, None]  # from pixels to the grid's [-1, 1]
-        grid = F.affine_grid(matrix.float(), list(x.shape), align_corners=False)
-        return resample(x, grid, self.fill, self.interpolation)
+    def _mapped(self, images: Tensor, matrices: Tensor, levels: Tensor) -> Tensor:
+        height, width = images.shape[2:]
+        half = torch.tensor([width / 2, height / 2, 1], dtype=torch.float64)
+        on_grid = matrices * half / half[:2, None]  # from pixels to the grid's [-1, 1]
+        grid = F.affine_grid(on_grid.float(), list(images.shape), align_corners=False)
+        return resample(images, grid, levels, self.interpolation)
 
 
 class Rotation(Affine):
@@ -101,14 +117,16 @@ class Rotation(Affine):
     published = (0, 180)
 
     def _source(self, t: Tensor, spare: Tensor) -> _Entries:
-        cos, sin = t.deg2rad().cos(), t.deg2rad().sin()
+        cos = t.deg2rad().cos()
+        sin = t.deg2rad().sin()
         return cos, -sin, 0, sin, cos, 0
 
 
 class Scale(Affine):
     """Enlargement by a factor."""
 
-    published, allowed = (0.7, 1.2), (1e-3, 1e3)
+    published = (0.7, 1.2)
+    allowed = (1e-3, 1e3)
 
     def _source(self, t: Tensor, spare: Tensor) -> _Entries:
         return 1 / t, 0, 0, 0, 1 / t, 0
@@ -121,7 +139,8 @@ class Shear(Affine):
     rows leave the frame, and at 90° an image of even height is blank.
     """
 
-    published, allowed = (0, 90), (-90, 90)
+    published = (0, 90)
+    allowed = (-90, 90)
 
     def _source(self, t: Tensor, spare: Tensor) -> _Entries:
         return 1, t.deg2rad().tan().clamp(-1e5, 1e5), 0, 0, 1, 0
@@ -153,47 +172,105 @@ TRANSFORMS: dict[str, type[Affine]] = {
 
 
 def background(images: Tensor) -> list[float]:
-    """A `fill` for these images: each channel's median along their borders."""
-    border = torch.cat([images[:, :, [0, -1]].flatten(2), images[..., [0, -1]].flatten(2)], 2)
-    return border.transpose(0, 1).flatten(1).median(1).values.tolist()
+    """One `fill` for all these images: each channel's median over all their borders."""
+    by_channel = border(images).transpose(0, 1).flatten(1)
+    return by_channel.median(1).values.tolist()
+
+
+def with_fill(transform: _AnyTransform, fill: Fill) -> _AnyTransform:
+    """A copy of one of our transforms with this fill, unless it has one. Any other, as it is.
+
+    >>> with_fill(Rotation(90), 0), with_fill(Rotation(90, fill=1), 0)
+    (Rotation(90, 90, fill=0), Rotation(90, 90, fill=1))
+    """
+    if not isinstance(transform, Warp) or transform.fill is not None:
+        return transform
+    filled = copy.copy(transform)
+    object.__setattr__(filled, "fill", fill)  # Elastic is frozen
+    return filled
 
 
 def apply(transform: Transform, images: Tensor, *, seed: int) -> Tensor:
-    """Apply any callable from images to images, seeded, with a draw for each image.
+    """Apply any transform to a batch, seeded, with a draw for each example.
 
-    A callable that is not one of ours gets batches of one image, because torchvision's random
-    transforms draw once for each call.
+    Our own transforms take images that have their channels first. Any other callable gets
+    examples of any shape and type as they are, and must keep their shape. It gets batches of one,
+    because torchvision's random transforms draw once for each call.
     """
-    if isinstance(transform, Affine | Elastic):
-        return transform(images, seed=seed)
-    with seeded(seed):
-        return _one_by_one(transform, images)
+    (moved,) = _transformed(transform, [images], [len(images)], seed)
+    return moved
 
 
 def in_parts(
-    transform: Transform, pool: Tensor, parts: tuple[Tensor, ...], *, seed: int
+    transform: Transform, pool: Tensor, parts: Sequence[Tensor], *, seed: int
 ) -> Generator[Tensor, None, None]:
-    """What `apply` gives for the pool's images with these indices, a part at a time."""
-    if type(transform).__call__ is Affine.__call__ and isinstance(transform, Affine):
-        draws = _draws(sum(sizes := list(map(len, parts))), seed).split(sizes, 1)
-        yield from map(transform._moved, (pool[part] for part in parts), draws)
-    elif isinstance(transform, Affine | Elastic):
-        yield from apply(transform, pool[torch.cat(parts)], seed=seed).split(len(parts[0]))
-    else:
-        with seeded(seed):
-            yield from (_one_by_one(transform, pool[part]) for part in parts)
+    """What `apply` gives for the pool's examples with these indices, a part at a time."""
+    batches = (pool[part] for part in parts)
+    yield from _transformed(transform, batches, [len(part) for part in parts], seed)
 
 
-def _one_by_one(transform: Transform, images: Tensor) -> Tensor:
+def _transformed(
+    transform: Transform, batches: Iterable[Tensor], sizes: list[int], seed: int
+) -> Iterator[Tensor]:
+    """Batches of these sizes, transformed as if they were one."""
     if isinstance(transform, type) or not callable(transform):
         raise ValueError(
             f"transform must map images to images, as Rotation(0, 180) does; got {transform!r}"
         )
-    with torch.no_grad():
-        results = [torch.as_tensor(transform(image)) for image in images.clone().split(1)]
-    shapes = {tuple(result.shape) for result in results}
-    if shapes != {(1, *images.shape[1:])}:
-        raise ValueError(
-            f"the transform must keep the shape {(1, *images.shape[1:])}; it returned {shapes}"
-        )
-    return as_images(torch.cat(results))
+    if not isinstance(transform, Warp):
+        yield from _by_any_callable(transform, batches, seed)
+    elif type(transform).__call__ is Warp.__call__:
+        draws = [rows.split(sizes) for rows in transform.draw(sum(sizes), seed)]
+        for batch, *own_draws in zip(batches, *draws, strict=True):
+            yield transform.move(as_images(batch, channel_axis=1), tuple(own_draws))
+    else:  # a user's subclass, whose own __call__ draws for all the images at once
+        whole = torch.cat([as_images(batch, channel_axis=1) for batch in batches])
+        yield from transform(whole, seed=seed).split(sizes)
+
+
+def _by_any_callable(
+    transform: Transform, batches: Iterable[Tensor], seed: int
+) -> Iterator[Tensor]:
+    """The generators go on from one batch to the next, but are given back in between."""
+    states = None
+    for batch in batches:
+        with seeded(seed), torch.no_grad():
+            if states is not None:
+                states.restore()
+            moved = _one_by_one(transform, as_tensor(batch, "images"))
+            states = _GeneratorStates()
+        yield moved
+
+
+class _GeneratorStates:
+    """Where the generators of a `seeded` block have got to."""
+
+    def __init__(self) -> None:
+        self._torch = torch.get_rng_state()
+        self._numpy = np.random.get_state()
+        self._python = random.getstate()
+        self._ours = generator(None).get_state()
+
+    def restore(self) -> None:
+        torch.set_rng_state(self._torch)
+        np.random.set_state(self._numpy)
+        random.setstate(self._python)
+        generator(None).set_state(self._ours)
+
+
+def _one_by_one(transform: Transform, batch: Tensor) -> Tensor:
+    results = []
+    for example in batch.clone().split(1):  # a copy, since a transform may work in place
+        result = as_tensor(transform(example), "the transform's result")
+        if result.shape != example.shape:
+            raise ValueError(
+                f"the transform must keep the shape {tuple(example.shape)}; it returned "
+                f"{tuple(result.shape)}"
+            )
+        results.append(result.clone())  # it may also use its result's memory again
+    moved = as_inputs(torch.cat(results), "the transform's results")
+    if not batch.is_floating_point():
+        return moved
+    if moved.dtype in UNSIGNED:
+        moved = unit_scale(moved)
+    return moved.to(batch.dtype)
