@@ -4,25 +4,23 @@ import math
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cocolib.core.checks import as_images, channels_last, count, unknown
+from cocolib.core.checks import count, unknown
+from cocolib.core.contract.outputs import agree
 from cocolib.core.devices import measuring
 from cocolib.core.estimate import Estimate
 from cocolib.core.rows import as_row
-from cocolib.core.seeds import derive, seeded
+from cocolib.core.seeds import derive
 from cocolib.data import transforms
 from cocolib.data.transforms import Transform
 from cocolib.generalization.certificates.formulas import binomial
-from cocolib.generalization.subject import Subject, class_scores
-from cocolib.models.tools import agree, logits
-
-if TYPE_CHECKING:
-    import pandas as pd
+from cocolib.generalization.trained import Preprocess, TrainedModel
 
 _TAIL = 0.025  # on each side of an interval
 _MOST_FEATURES = 2**29  # images x a layer's values: 2 GB
@@ -59,115 +57,175 @@ class Consistency:
         return self.classes == 1
 
     def __repr__(self) -> str:
-        low, high = self.changed.interval
-        found = (
-            f"changed {self.changed.value:.3g} (95% interval {low:.3g} to {high:.3g}), "
-            f"kappa {self.kappa:.3g} ({self.kappa_low:.3g} to {self.kappa_high:.3g})"
-        )
-        found = "a constant network, which gives every image one class" if self.constant else found
-        return f"Consistency({found}, similarity {self.similarity:.3g}, {len(self.before)} images)"
+        if self.constant:
+            finding = "a constant network, which gives every image one class"
+        else:
+            low, high = self.changed.interval
+            finding = (
+                f"changed {self.changed.value:.3g} (95% interval {low:.3g} to {high:.3g}), "
+                f"kappa {self.kappa:.3g} ({self.kappa_low:.3g} to {self.kappa_high:.3g})"
+            )
+        images = len(self.before)
+        return f"Consistency({finding}, similarity {self.similarity:.3g}, {images} images)"
 
 
 def rate_over_images(shares: Tensor) -> Estimate:
-    """Clopper and Pearson's interval. A count that is not whole is rounded outwards."""
-    n, total = len(shares), round(float(shares.sum()), 6)
-    low, high = 1 - binomial(n - math.floor(total), n, _TAIL), binomial(math.ceil(total), n, _TAIL)
+    """The mean of the images' shares, with Clopper and Pearson's interval.
+
+    A total that is not a whole number is rounded outwards at each end.
+    """
+    n = len(shares)
+    total = round(float(shares.sum()), 6)
+    low = 1 - binomial(n - math.floor(total), n, _TAIL)
+    high = binomial(math.ceil(total), n, _TAIL)
     return replace(Estimate.of(shares.tolist()), interval=(low, high))
 
 
 def moved(transform: Transform, images: Tensor, *, seed: int) -> Tensor:
-    """The transformed images in their own layout. The transform sees channels first."""
-    result = transforms.apply(transform, as_images(images), seed=seed)
-    last = images.dim() == 4 and channels_last(images.shape)
-    return (result.permute(0, 2, 3, 1) if last else result).reshape(images.shape)
+    """Standard images after one draw of a transform, as `Baseline.against` makes that draw."""
+    return transforms.apply(transform, images, seed=seed)
 
 
-class _Tapped(nn.Module):
-    """A network whose outputs are followed by those of one of its layers."""
+def _class_shares(predictions: Tensor, classes: int) -> Tensor:
+    return predictions.flatten().bincount(minlength=classes).double() / predictions.numel()
 
-    def __init__(self, model: nn.Module, layer: str) -> None:
-        super().__init__()
-        self.model, self.layer = model, layer
 
-    def forward(self, images: Tensor) -> Tensor:
-        seen: list[Any] = []
+def _kappa(changed: float, chance: float) -> float:
+    """Cohen's κ from the rates of disagreement and of agreement by chance."""
+    if chance == 1:  # every image has one class
+        return math.nan
+    return max(1 - changed / (1 - chance), -1)
 
-        def keep(_: nn.Module, __: Any, output: Any) -> None:
-            output = output[0] if isinstance(output, tuple | list) else output
-            seen.append(output.clone() if isinstance(output, Tensor) else output)
 
-        with self.model.get_submodule(self.layer).register_forward_hook(keep):
-            outputs = logits(self.model, images)
-        if len(seen) != 1:
-            raise ValueError(f"layer {self.layer!r} must run once in a pass; it ran {len(seen)}")
-        if not isinstance(seen[0], Tensor) or len(seen[0]) != len(images):
-            raise ValueError(f"layer {self.layer!r} must give a tensor with a row for each image")
-        return torch.cat([outputs, seen[0].reshape(len(images), -1)], 1)
+def _mean_cosine(cosines: Tensor) -> Estimate:
+    estimate = Estimate.of(cosines.tolist())
+    low, high = torch.tensor(estimate.interval, dtype=torch.float64).clamp(-1, 1).tolist()
+    return replace(estimate, interval=(low, high))
+
+
+def _find_layer(network: nn.Module, name: str) -> nn.Module:
+    layers = {key: module for key, module in network.named_modules() if key}
+    if name not in layers:
+        raise unknown("layer", name, layers)
+    return layers[name]
 
 
 class Baseline:
-    """A network's answers on the images as they are, to set against any number of transforms."""
+    """A network's answers on the images as they are, to set against any number of transforms.
+
+    The arguments are those of `consistency`.
+    """
 
     @measuring()
     def __init__(
-        self, model: nn.Module, images: Any, layer: str | None, device: str | torch.device
+        self,
+        model: nn.Module,
+        images: Any,
+        layer: str | int | None,
+        device: str | torch.device,
+        *,
+        preprocess: Preprocess | None = None,
+        channel_axis: int | None = None,
     ) -> None:
-        with seeded(0, "lazy layers"):
-            self.subject = Subject(model, images, device)
-        self._layer, x = layer, self.subject.images
-        self._width = self.subject.outputs(x[:1]).shape[1]
-        if layer is not None:
-            if layer not in (names := [name for name, _ in model.named_modules() if name]):
-                raise unknown("layer", layer, names)
-            self.subject = Subject(_Tapped(self.subject.model, layer), x, device)
-            values = len(x) * self.subject.outputs(x[:1]).shape[1]
-            count(values, f"the size of layer {layer!r} on all the images", most=_MOST_FEATURES)
-        self.classes, self._features = self._read(self.subject.outputs(x))
-        self._centre = self._features.mean(0)
-        self._flat = agree(self._features, self._features[:1], self._features, tolerance=1e-6)
+        self._model = TrainedModel(
+            model, images, device, preprocess=preprocess, channel_axis=channel_axis
+        )
+        self._layer = None if layer is None else str(layer)
+        answers = [self._answers(batch) for batch in self._model.batches()]
+        self._predictions = torch.cat([predictions for predictions, _ in answers])
+        self._features = torch.cat([features for _, features in answers])
+        self._mean_features = self._features.mean(0)
+        self._features_are_constant = agree(
+            self._features, self._features[:1], self._features, tolerance=1e-6
+        )
 
-    def _read(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        features = outputs if self._layer is None else outputs[:, self._width :]
-        return class_scores(outputs[:, : self._width]).argmax(1), features.float()
+    def _answers(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        """A batch's top classes, and the features whose similarity is measured."""
+        classifier = self._model.classifier
+        if self._layer is None:
+            outputs = classifier.outputs(batch)
+            features = outputs
+        else:
+            outputs, features = self._outputs_and_layer(batch, self._layer)
+        return classifier.convention.head.logits(outputs).argmax(1), features.float()
+
+    def _outputs_and_layer(self, batch: Tensor, name: str) -> tuple[Tensor, Tensor]:
+        """The network's outputs for a batch, and those of one of its layers."""
+        classifier = self._model.classifier
+        rows: list[int] = []
+        seen: list[Any] = []
+
+        def note_rows(_: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+            rows.append(len(arguments[0]))  # the classifier adds inputs of its own, at the end
+
+        def keep(_: nn.Module, __: Any, output: Any) -> None:
+            first = output[0] if isinstance(output, tuple | list) else output
+            seen.append(first.clone() if isinstance(first, Tensor) else first)
+
+        with (
+            classifier.network.register_forward_pre_hook(note_rows),
+            _find_layer(classifier.network, name).register_forward_hook(keep),
+        ):
+            outputs = classifier.outputs(batch)
+        if len(seen) != 1:
+            raise ValueError(f"layer {name!r} must run once in a pass; it ran {len(seen)} times")
+        if not isinstance(seen[0], Tensor) or seen[0].shape[:1] != (rows[0],):
+            raise ValueError(f"layer {name!r} must give a tensor with a row for each image")
+        features = seen[0][: len(batch)].reshape(len(batch), -1)
+        size = len(self._model) * features.shape[1]
+        if size > _MOST_FEATURES:
+            raise ValueError(
+                f"layer {name!r} gives {size:,} values on all the images, and the limit is "
+                f"{_MOST_FEATURES:,}. Give fewer images, or a smaller layer."
+            )
+        return outputs, features.cpu()
 
     def _draw(self, transform: Transform, seed: int) -> tuple[Tensor, Tensor]:
-        """Each image's new class, and its cosine."""
-        images = moved(transform, self.subject.images, seed=seed)
-        classes, cosines = [], []
-        parts = self._features.split(len(self.subject.batches(images)[0]))
-        for before, outputs in zip(parts, self.subject.each(images), strict=True):
-            top, after = self._read(outputs)
-            pair = ((features - self._centre).double() for features in (before, after))
-            classes.append(top)
-            cosines.append(F.cosine_similarity(*pair, eps=1e-30))  # type: ignore[arg-type, misc]
-        return torch.cat(classes), torch.cat(cosines)
+        """Each image's class after one draw of the transform, and its features' cosine."""
+        predictions = []
+        cosines = []
+        batches = self._model.transformed(transform, seed=seed)
+        for part, batch in zip(self._model.parts(), batches, strict=True):
+            top, features = self._answers(batch)
+            before = (self._features[part] - self._mean_features).double()
+            after = (features - self._mean_features).double()
+            predictions.append(top)
+            cosines.append(F.cosine_similarity(before, after, eps=1e-30))
+        return torch.cat(predictions), torch.cat(cosines)
 
     @measuring()
     def against(self, transform: Transform, *, draws: int = 1, seed: int = 0) -> Consistency:
-        seeds = (derive(seed, "draw", index) for index in range(count(draws, "draws")))
-        found = [self._draw(transform, each) for each in seeds]
-        after, cosines = (torch.stack(part, 1) for part in zip(*found, strict=True))
-        changed = rate_over_images((after != self.classes[:, None]).double().mean(1))
-        first, second = (
-            c.flatten().bincount(minlength=self._width + 1).double() / c.numel()
-            for c in (self.classes, after)
+        """The network's consistency under so many draws of a transform."""
+        seeds = [derive(seed, "draw", index) for index in range(count(draws, "draws"))]
+        results = [self._draw(transform, draw_seed) for draw_seed in seeds]
+        before = self._predictions
+        after = torch.stack([predictions for predictions, _ in results], 1)
+        cosines = torch.stack([cosines for _, cosines in results], 1).mean(1)
+        if self._features_are_constant:  # less their mean they are only rounding errors
+            cosines.fill_(math.nan)
+
+        changed = rate_over_images((after != before[:, None]).double().mean(1))
+        least_changed, most_changed = changed.interval
+        shares_before = _class_shares(before, self._model.classifier.classes)
+        shares_after = _class_shares(after, self._model.classifier.classes)
+        chance = float(shares_before @ shares_after)
+        return Consistency(
+            changed=changed,
+            kappa=_kappa(changed.value, chance),
+            kappa_low=_kappa(most_changed, chance),
+            kappa_high=_kappa(least_changed, chance),
+            cosine=_mean_cosine(cosines),
+            classes=int((shares_before + shares_after).count_nonzero()),
+            before=before,
+            after=after,
         )
-        classes, chance = int((first + second).count_nonzero()), float(first @ second)
-        kappa, most, least = (
-            max(1 - rate / (1 - chance), -1) if classes > 1 else math.nan
-            for rate in (changed.value, *changed.interval)
-        )
-        cosine = Estimate.of((cosines.mean(1) * (math.nan if self._flat else 1)).tolist())
-        low, high = torch.tensor(cosine.interval, dtype=torch.float64).clamp(-1, 1).tolist()
-        cosine = replace(cosine, interval=(low, high))
-        return Consistency(changed, kappa, least, most, cosine, classes, self.classes, after)
 
 
-def _noting_a_constant(found: Consistency) -> Consistency:
+def _warn_if_constant(found: Consistency) -> None:
+    """That no class changes is true of a constant network, but is easily taken for invariance."""
     if found.constant:
         message = "The network gives every image one class. It is constant here, and not invariant."
         warnings.warn(message, stacklevel=3)
-    return found
 
 
 def consistency(
@@ -176,7 +234,9 @@ def consistency(
     transform: Transform,
     *,
     draws: int = 1,
-    layer: str | None = None,
+    layer: str | int | None = None,
+    preprocess: Preprocess | None = None,
+    channel_axis: int | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
 ) -> Consistency:
@@ -188,17 +248,29 @@ def consistency(
     stays as wide, to be safe.
 
     Args:
-        images: The floats that the model sees, after any standardisation.
+        model: The network, which is copied.
+        images: Its inputs. With a transform of your own they may be any, such as a table's rows.
+        transform: One of `cocolib.transforms`, or a function of a batch of one input. That gets
+            images with their channels first, and any other input as the network takes it.
         draws: How many times each image is transformed, if the transform is random.
         layer: A name from ``model.named_modules()``. The ``similarity`` is then that of its output.
+        preprocess: Applied to each batch after the transform and before the network, as
+            standardising is.
+        channel_axis: 1 or -1, for images whose shape leaves open where the channels are.
+        seed: Decides the transform's draws.
+        device: Where the network runs.
 
     >>> corners = torch.eye(4).view(4, 1, 2, 2)  # the class is the place of the bright pixel
     >>> r = consistency(nn.Flatten(), corners, lambda x: x.mT)
     >>> r.changed.value, round(r.kappa, 3), round(r.similarity, 3)
     (0.5, 0.333, 0.333)
     """
-    baseline = Baseline(model, images, layer, device)
-    return _noting_a_constant(baseline.against(transform, draws=draws, seed=seed))
+    baseline = Baseline(
+        model, images, layer, device, preprocess=preprocess, channel_axis=channel_axis
+    )
+    found = baseline.against(transform, draws=draws, seed=seed)
+    _warn_if_constant(found)
+    return found
 
 
 def consistency_curve(
@@ -209,29 +281,36 @@ def consistency_curve(
     *,
     control: bool = False,
     draws: int = 1,
-    layer: str | None = None,
+    layer: str | int | None = None,
+    preprocess: Preprocess | None = None,
+    channel_axis: int | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
-) -> "pd.DataFrame":
-    """`consistency` under ``transform(value)``, with a row for each value.
+) -> pd.DataFrame:
+    """A table of `consistency` under ``transform(value)``, with a row for each value.
 
     The columns are ``value`` and those of `as_row`. With `control`, ``back``, ``back_low`` and
-    ``back_high`` say how often the class changes under ``transform(value, back=True)``.
+    ``back_high`` say how often the class changes under ``transform(value, back=True)``. The other
+    arguments are those of `consistency`.
 
     >>> corners = torch.eye(4).view(4, 1, 2, 2)
     >>> turn = lambda quarters: lambda x: x.rot90(quarters, (2, 3))
     >>> consistency_curve(nn.Flatten(), corners, turn, values=[0, 1]).changed.tolist()
     [0.0, 1.0]
     """
-    import pandas as pd
-
-    if isinstance(transform, transforms.Affine) or not (values := list(values)):
+    values = list(values)
+    if isinstance(transform, transforms.Warp) or not values:
         raise ValueError("a curve needs a family, such as Rotation, and values, such as [0, 15]")
-    baseline, rows = Baseline(model, images, layer, device), []
+    baseline = Baseline(
+        model, images, layer, device, preprocess=preprocess, channel_axis=channel_axis
+    )
+    rows = []
     for value in values:
-        found = _noting_a_constant(baseline.against(transform(value), draws=draws, seed=seed))
-        rows.append({"value": value} | as_row(found))
+        found = baseline.against(transform(value), draws=draws, seed=seed)
+        _warn_if_constant(found)
+        row = {"value": value} | as_row(found)
         if control:
             back = baseline.against(transform(value, back=True), draws=draws, seed=seed)
-            rows[-1] |= as_row({"back": back.changed})
+            row |= as_row({"back": back.changed})
+        rows.append(row)
     return pd.DataFrame(rows).drop(columns=["before_count", "after_count"])

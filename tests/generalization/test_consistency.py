@@ -9,6 +9,7 @@ from scipy import stats
 from torch import nn
 
 import cocolib as cc
+from cocolib.core.seeds import derive
 from cocolib.data.transforms import Rotation, Scale, Shear, Translation
 from cocolib.generalization.consistency import rate_over_images
 
@@ -135,10 +136,10 @@ def test_the_control_serves_invariance_too():
     [
         ({"layer": "9"}, "Unknown layer '9'"),
         ({"draws": 0}, "draws must be"),
-        ({"images": IMAGES.byte()}, "floats that the model sees"),
-        ({"images": IMAGES[..., :9]}, "fails on images shaped"),
+        ({"images": IMAGES.byte(), "preprocess": abs}, "Give them as floats"),
+        ({"images": IMAGES[..., :9]}, "fails on inputs of"),
         ({"transform": Rotation}, "transform must map images"),
-        ({"model": nn.Sequential(*[nn.ReLU()] * 2), "layer": "0"}, "must run once"),
+        ({"model": nn.Sequential(*[nn.Flatten()] * 2), "layer": "0"}, "must run once"),
     ],
 )
 def test_a_fault_is_named(options, cause):
@@ -187,3 +188,79 @@ def test_the_interval_of_kappa_covers(shares, kept):
 def test_a_fill_that_is_text_is_refused():
     with pytest.raises(ValueError, match="fill must be a finite number"):
         cc.consistency(network(), IMAGES, Rotation(10, fill="border"))
+
+
+class TakesBytes(nn.Sequential):
+    def forward(self, x):
+        if x.dtype != torch.uint8:
+            raise TypeError("bytes only")
+        return super().forward(x / 255)
+
+
+@pytest.mark.parametrize("wrap", [nn.Sequential, TakesBytes])
+def test_bytes_give_what_their_floats_give(wrap):
+    model, pixels = network(), (255 * IMAGES).round().byte()
+    expected = cc.consistency(model, pixels / 255, Rotation(90))
+    assert torch.equal(cc.consistency(wrap(model), pixels, Rotation(90)).after, expected.after)
+
+
+def test_a_transform_of_bytes_that_returns_floats_is_refused():
+    with pytest.raises(ValueError, match="must return that too"):
+        cc.consistency(TakesBytes(network()), (255 * IMAGES).byte(), lambda x: x / 255)
+
+
+@pytest.mark.parametrize(
+    "model, inputs",
+    [
+        (nn.Linear(6, 3), torch.randn(300, 6)),
+        (nn.Sequential(nn.Conv1d(5, 3, 6), nn.Flatten()), torch.randn(300, 5, 6)),
+        (nn.Sequential(nn.Embedding(9, 2), nn.Flatten()), torch.randint(9, (300, 4))),
+    ],
+    ids=["table", "sequences", "tokens"],
+)
+def test_any_input_is_transformed_as_the_network_takes_it(model, inputs):
+    found = cc.consistency(model, inputs, lambda x: x.flip(1))
+    assert torch.equal(found.after[:, 0], model(inputs.flip(1)).argmax(1))
+
+
+def test_our_transforms_refuse_a_table():
+    with pytest.raises(ValueError, match="transform of your own"):
+        cc.consistency(nn.Linear(6, 3), torch.randn(9, 6), Rotation(5))
+
+
+def test_batches_get_the_draws_of_the_whole_sample():
+    model, images, turn = network().eval(), cc.load_dataset().images[::7], Rotation(0, 180)
+    expected = model(turn(images, seed=derive(0, "draw", 0))).argmax(1)
+    assert torch.equal(cc.consistency(model, images, turn).after[:, 0], expected)
+
+
+def test_a_layout_with_two_readings_needs_the_callers_word():
+    model, bands = nn.Flatten(), torch.rand(20, 6, 6, 13)
+    with pytest.raises(ValueError, match="channel_axis"):
+        cc.consistency(model, bands, lambda x: x.flip(-1))
+    found = cc.consistency(model, bands, lambda x: x.flip(-1), channel_axis=-1)
+    assert torch.equal(found.after[:, 0], bands.flip(2).flatten(1).argmax(1))
+
+
+def test_a_probability_is_class_1_above_a_half():
+    rows = torch.tensor([[1.0], [-1], [2], [-2]])
+    found = cc.consistency(nn.Sigmoid(), rows, lambda x: x - 1.5)
+    assert found.before.tolist() == [1, 0, 1, 0]
+
+
+def test_the_transform_acts_before_preprocess():
+    def standardise(x):
+        return (x - 0.5) / 0.25
+
+    def brighter(x):
+        return (x + 0.3).clamp(0, 1)
+
+    model = network().eval()
+    found = cc.consistency(model, IMAGES, brighter, preprocess=standardise)
+    assert torch.equal(found.after[:, 0], model(standardise(brighter(IMAGES))).argmax(1))
+
+
+@pytest.mark.parametrize("preprocess", [lambda x: x - x.mean(), lambda x: x + torch.rand(())])
+def test_a_preprocess_that_is_no_function_of_one_image_is_refused(preprocess):
+    with pytest.raises(ValueError, match="each input by itself"):
+        cc.consistency(network(), IMAGES, Rotation(5), preprocess=preprocess)
