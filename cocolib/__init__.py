@@ -8,11 +8,7 @@
 True
 """
 
-import importlib
-import sys
-from typing import Any
-
-from cocolib import _moved, models, training
+from cocolib import models, training
 from cocolib.cocomplexity import bounds, exact
 from cocolib.cocomplexity.measures import (
     co_complexity,
@@ -36,6 +32,7 @@ from cocolib.generalization.normbound.bound import NormBound, norm_bound
 from cocolib.generalization.normbound.capacity import Capacity
 from cocolib.generalization.normbound.tester import attained_complexity
 from cocolib.models.tools import margins
+from cocolib.workflow.sweep.sweepfolder import load_sweep
 
 __version__ = "0.2.0"
 __all__ = [
@@ -72,12 +69,3 @@ __all__ = [
     "training",
     "transforms",
 ]
-
-
-sys.meta_path.insert(0, _moved.Finder())
-
-
-def __getattr__(name: str) -> Any:
-    if name == "load_sweep":  # loaded on demand, since the rest needs only torch and numpy
-        return importlib.import_module("cocolib.workflow.sweep.sweepfolder").load_sweep
-    return _moved.submodule(__name__, name)

@@ -1,14 +1,18 @@
+"""The direction of imports, and what each part of the package needs installed."""
+
 import ast
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from itertools import chain
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import cocolib
-from cocolib._moved import successors
 from cocolib.core.usercode import imports
 
 PACKAGE = Path(cocolib.__file__).parent
@@ -24,14 +28,27 @@ BELOW = {name: [name, *chain(*LEVELS[:i])] for i, level in enumerate(LEVELS) for
 BELOW["training"].remove("ensemble")
 
 
-@pytest.mark.parametrize("folder", BELOW)
-def test_imports_run_down_and_use_no_old_path(folder):
+# All that a GPU host has, by the names that pip knows. Their own requirements are there too.
+ON_A_GPU_HOST = "torch numpy scipy pandas tqdm filelock pyyaml pillow safetensors llvmlite"
+
+
+def sources(folder):
+    """The text of each module in a folder. An entry point may import from anywhere."""
     paths = [path for path in (PACKAGE / folder).rglob("*.py") if path.name != "__main__.py"]
-    names = {name for path in paths for name in imports(path.read_bytes())}
+    assert paths
+    return [path.read_bytes() for path in paths]
+
+
+@pytest.mark.parametrize("folder", BELOW)
+def test_imports_run_down(folder):
+    names = {name for source in sources(folder) for name in imports(source)}
     reached = {name.split(".")[1] for name in names if name.startswith("cocolib.")}
-    assert paths and reached - {"_moved"} <= set(BELOW[folder])
-    assert [name for name in names if successors(name) is not None] == []
-    nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_bytes()))]
+    assert reached <= set(BELOW[folder])
+
+
+@pytest.mark.parametrize("folder", BELOW)
+def test_no_import_is_relative(folder):
+    nodes = [node for source in sources(folder) for node in ast.walk(ast.parse(source))]
     assert not any(isinstance(node, ast.ImportFrom) and node.level for node in nodes)
 
 
@@ -61,16 +78,44 @@ for name in ("noise", "invariance"):
     assert invariance[0] != invariance[1] == invariance[2]
 
 
-def test_experiments_run_on_a_host_with_only_torch_and_numpy(tmp_path):
-    absent = "pandas matplotlib PIL scipy platformdirs papermill IPython nbformat yaml torchvision"
+def with_requirements(distributions):
+    """These distributions and all that they require, by their canonical names."""
+    found = set()
+    waiting = list(distributions)
+    while waiting:
+        name = canonicalize_name(waiting.pop())
+        if name in found:
+            continue
+        found.add(name)
+        for needed in map(Requirement, metadata.requires(name) or []):
+            if needed.marker is None or needed.marker.evaluate({"extra": ""}):
+                waiting.append(needed.name)
+    return found
+
+
+def test_experiments_run_on_a_host_with_only_the_numerical_libraries(tmp_path):
+    present = with_requirements(ON_A_GPU_HOST.split()) | {"cocolib"}
+    absent = [
+        module
+        for module, owners in metadata.packages_distributions().items()
+        if present.isdisjoint(map(canonicalize_name, owners))
+    ]
+    assert {"matplotlib", "papermill", "platformdirs"} <= set(absent)
     script = f"""
-import sys
-sys.modules.update(dict.fromkeys({absent.split()}))
-from cocolib.plumbing.runner import main
-sys.exit(main([*"invariance --preset smoke -p architectures mlp --out".split(), sys.argv[1]]))
+import importlib, runpy, sys
+sys.modules.update(dict.fromkeys({absent}))
+for name in {experiment_modules()}:
+    importlib.import_module(name)
+runpy.run_module("cocolib.experiments", run_name="__main__")
 """
-    python(script, tmp_path)
+    command = "invariance --preset smoke -p architectures mlp --out"
+    python(script, *command.split(), tmp_path)
     assert len(list(tmp_path.glob("cell-*.json"))) == 4
+
+
+def experiment_modules():
+    paths = (PACKAGE / "experiments").glob("*/[!_]*.py")
+    return [f"cocolib.experiments.{path.parent.name}.{path.stem}" for path in paths]
 
 
 def test_imports_need_no_jupyter_or_private_torch_and_set_no_style():
@@ -83,11 +128,3 @@ import cocolib, cocolib.workflow.report.figures
 print(len(cocolib.load_sweep(sys.argv[1])), repr(dict.items(matplotlib.rcParams)) == before)
 """
     assert python(script, Path(__file__).parent / "release/ad384f7/sweep").split() == ["2", "True"]
-
-
-def test_an_old_path_is_the_new_module_and_hashes_as_it():
-    import cocolib.exact.problem
-    from cocolib.plumbing import store
-
-    assert cocolib.exact.problem.Problem is cocolib.cocomplexity.exact.Problem
-    assert store.source_digest("cocolib.seeds") == store.source_digest("cocolib.core.seeds")

@@ -21,7 +21,6 @@ import numpy as np
 import torch
 
 import cocolib
-from cocolib._moved import successors
 from cocolib.core import usercode
 from cocolib.core.devices import resolve_device
 from cocolib.core.files import atomic
@@ -33,6 +32,10 @@ FORMAT = 1
 
 PACKAGE = Path(cocolib.__file__).parent
 Result = dict[str, Any]
+
+
+def _digest(content: bytes, digits: int = 16) -> str:
+    return hashlib.sha256(content).hexdigest()[:digits]
 
 
 def _module(name: str) -> ModuleSpec:
@@ -50,57 +53,71 @@ def _module(name: str) -> ModuleSpec:
 @functools.cache  # as the code in memory does, this stays as it was when first used
 def source_digest(module: str) -> str:
     """A digest of a module and of every module of cocolib that it imports, at any depth."""
-    sources, waiting = dict[str, bytes](), successors(module) or [module]
+    sources: dict[str, bytes] = {}
+    waiting = [module]
     while waiting:
         spec = _module(waiting.pop())
-        if spec.name not in sources:
-            sources[spec.name] = Path(str(spec.origin)).read_bytes().replace(b"\r\n", b"\n")
-            names = usercode.imports(sources[spec.name], spec.parent or "")
-            for name in names:
-                if name.partition(".")[0] == "cocolib":
-                    waiting += successors(name) or [name]
-    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
+        if spec.name in sources:
+            continue
+        source = Path(str(spec.origin)).read_bytes().replace(b"\r\n", b"\n")
+        sources[spec.name] = source
+        imported = usercode.imports(source, spec.parent or "")
+        waiting += [name for name in imported if name.partition(".")[0] == "cocolib"]
+    return _digest(b"".join(sources[name] for name in sorted(sources)))
 
 
 def fields(unit: Unit | Parameters) -> dict[str, Any]:
     """The fields, as JSON gives them back. A unit's are left out where they are None."""
     found = json.loads(json.dumps(dataclasses.asdict(unit)))
-    return {k: v for k, v in found.items() if v is not None or isinstance(unit, Parameters)}
+    if isinstance(unit, Parameters):
+        return found
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def identity(unit: Unit) -> dict[str, Any]:
     """All that a unit's rows depend on."""
     code = source_digest(type(unit).__module__)
-    if theirs := unit.own_code():
-        code += "+" + hashlib.sha256(theirs.encode()).hexdigest()[:16]
+    users_code = unit.own_code()
+    if users_code:
+        code += "+" + _digest(users_code.encode())
     return {"kind": type(unit).__name__, "unit": fields(unit), "data": unit.data(), "code": code}
+
+
+def _git(*arguments: str) -> str:
+    return subprocess.check_output(["git", "-C", str(PACKAGE), *arguments], text=True).strip()
+
+
+def _installed_commit() -> str | None:
+    """The commit that pip noted, if it installed cocolib from a git URL."""
+    for note in PACKAGE.parent.glob("cocolib-*/direct_url.json"):
+        origin = json.loads(note.read_bytes())
+        if "vcs_info" in origin:
+            return origin["vcs_info"]["commit_id"][:12]
+    return None
 
 
 @functools.cache
 def _commit() -> str | None:
-    def git(*arguments: str) -> str:
-        return subprocess.check_output(["git", "-C", str(PACKAGE), *arguments], text=True).strip()
-
-    if not (PACKAGE.parent / ".git").exists():
-        # A copy of the tree, as on a GPU host, or an installation from git.
-        notes = (path.read_bytes() for path in PACKAGE.parent.glob("cocolib-*/direct_url.json"))
-        installed = json.loads(next(notes, b"{}")).get("vcs_info", {}).get("commit_id", "")
-        return os.environ.get("COCOLIB_COMMIT") or installed[:12] or None
+    """The commit of the running code, with ``+edits`` if the library differs from it."""
+    if not (PACKAGE.parent / ".git").exists():  # a copy, as on a GPU host, or an installation
+        return os.environ.get("COCOLIB_COMMIT") or _installed_commit()
     try:
-        return git("rev-parse", "--short=12", "HEAD") + (
-            "+edits" if git("status", "-s", ".") else ""
-        )
+        commit = _git("rev-parse", "--short=12", "HEAD")
+        edits = _git("status", "-s", ".")
     except (OSError, subprocess.CalledProcessError):
         return None
+    return f"{commit}+edits" if edits else commit
 
 
 def _hardware(device: torch.device) -> str:
+    """The name of the GPU, or the name of the processor and the number of threads in use."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.split(":", 1)[1].strip() for line in lines if line.startswith("model name")]
-    return f"{names[0] if names else platform.machine()}, {torch.get_num_threads()} threads"
+    processor = names[0] if names else platform.machine()
+    return f"{processor}, {torch.get_num_threads()} threads"
 
 
 def rounded(value: Any, digits: int = 7) -> Any:
@@ -115,6 +132,7 @@ def rounded(value: Any, digits: int = 7) -> Any:
 
 
 def provenance(device: str) -> Result:
+    """The code, the libraries, the hardware and the date of a run that starts now."""
     place = resolve_device(device)
     return {
         "commit": _commit(),
@@ -137,11 +155,15 @@ def compute(
     report: Callable[[float], None] = lambda _: None,
 ) -> Result:
     """Run a unit. If it resumes from the `checkpoint`, the seconds are those since then."""
-    known, start = identity(unit) | provenance(device), time.monotonic()
+    result = identity(unit) | provenance(device)
+    start = time.monotonic()
     with choice.watch() as backends:
         rows = unit.resume(device, checkpoint, report)
-    known |= {"backend": ", ".join(sorted(backends))} if backends else {}
-    return known | {"seconds": round(time.monotonic() - start, 2), "rows": list(map(rounded, rows))}
+    if backends:
+        result["backend"] = ", ".join(sorted(backends))
+    result["seconds"] = round(time.monotonic() - start, 2)
+    result["rows"] = [rounded(row) for row in rows]
+    return result
 
 
 class Cache:
@@ -151,8 +173,8 @@ class Cache:
         self.folder = folder
 
     def _path(self, known: dict[str, Any]) -> Path:
-        digest = hashlib.sha256(json.dumps(known, sort_keys=True).encode()).hexdigest()
-        return self.folder / f"{known['kind'].lower()}-{digest[:20]}.json"
+        digest = _digest(json.dumps(known, sort_keys=True).encode(), digits=20)
+        return self.folder / f"{known['kind'].lower()}-{digest}.json"
 
     def checkpoint(self, unit: Unit) -> Path:
         """Where an unfinished unit may keep its state."""
@@ -167,16 +189,20 @@ class Cache:
         known = identity(unit)
         try:
             result = json.loads(self._path(known).read_text(encoding="utf-8"))
-            whole = result.pop("format") == FORMAT and result["rows"]
+            version = result.pop("format")
+            rows = result["rows"]
         except (OSError, ValueError, LookupError, AttributeError, TypeError):
             return None
-        return result if whole and known.items() <= result.items() else None
+        same_identity = known.items() <= result.items()
+        return result if version == FORMAT and rows and same_identity else None
 
     def forget(self, unit: Unit) -> None:
+        """Delete the unit's result and its checkpoint."""
         for path in (self._path(identity(unit)), self.checkpoint(unit)):
             path.unlink(missing_ok=True)
 
     def put(self, unit: Unit, result: Result) -> None:
+        """Store a finished unit's result, and delete its checkpoint."""
         with atomic(self._path(identity(unit))) as partial:
             partial.write_text(json.dumps({"format": FORMAT} | result), encoding="utf-8")
         self.checkpoint(unit).unlink(missing_ok=True)
