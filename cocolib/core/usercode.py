@@ -216,5 +216,5 @@ def trained(factory: str, weights: str | os.PathLike[str] | None) -> torch.nn.Mo
     if not isinstance(model, torch.nn.Module):
         raise ValueError(f"{factory} must make an nn.Module; got a {type(model).__name__}")
     if weights is not None:
-        load_weights(model, Path(weights).expanduser(), factory)
+        load_weights(model, weights, factory)
     return model
