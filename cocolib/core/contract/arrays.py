@@ -126,6 +126,14 @@ def find_channel_axis(shape: Sequence[int], stated: int | None = None) -> int:
     )
 
 
+def has_channels_last(inputs: Tensor) -> bool:
+    """Whether these are images whose shape shows, beyond doubt, that their channels come last."""
+    try:
+        return inputs.dim() == 4 and find_channel_axis(inputs.shape) == 3
+    except ValueError:
+        return False
+
+
 def as_images(images: Any, *, channel_axis: int | None = None) -> Tensor:
     """Images in the standard form: float32 ``(n, channels, height, width)``, on the CPU.
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cocolib.core.contract.arrays import UNSIGNED, find_channel_axis, unit_scale
+from cocolib.core.contract.arrays import UNSIGNED, find_channel_axis, has_channels_last, unit_scale
 from cocolib.core.contract.copying import snapshot
 from cocolib.core.contract.networks import has_lazy_layers, precisions
 from cocolib.core.contract.outputs import Head, find_head, outputs_of
@@ -98,16 +98,9 @@ def _first_that_runs(network: nn.Module, pair: Tensor) -> tuple[torch.dtype, Lay
 def _layouts(inputs: Tensor) -> list[Layout]:
     if inputs.dim() == 3:
         return [Layout.AS_GIVEN, Layout.ADD_CHANNEL]
-    if inputs.dim() == 4 and _has_channels_last(inputs):
+    if has_channels_last(inputs):
         return [Layout.AS_GIVEN, Layout.CHANNELS_TO_FRONT]
     return [Layout.AS_GIVEN]
-
-
-def _has_channels_last(images: Tensor) -> bool:
-    try:
-        return find_channel_axis(images.shape) == 3
-    except ValueError:  # two readings, so nothing is converted
-        return False
 
 
 @torch.no_grad()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,18 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from cocolib.core import usercode
-from cocolib.core.checks import choice
+from cocolib.core.checks import choice, probability
 from cocolib.core.files import atomic
 from cocolib.core.seeds import generator
-from cocolib.data.datasets import Dataset
+from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.elastic import Elastic
 from cocolib.data.handwriting import Pen
-from cocolib.data.transforms import TRANSFORMS
-from cocolib.experiments import base
+from cocolib.data.transforms import TRANSFORMS, with_fill
+from cocolib.experiments import base, unseen
 from cocolib.experiments.base import Count, Row
 from cocolib.generalization.certificates import Certificate, certify, holdout_bound
-from cocolib.generalization.certificates.formulas import probability
-from cocolib.generalization.certificates.learner import Learner
+from cocolib.generalization.certificates.learner import Learner, Settings
 from cocolib.models import Shrink
 from cocolib.models.classifiers import CLASSIFIERS
 
@@ -79,15 +78,11 @@ class Certified(base.Unit):
     stop: str
     delta: float
     recipes: int
+    pretrained: bool | None = field(default=None, kw_only=True)
 
     def splits(self) -> dict[str, Dataset]:
         """The training split, and the test split if there is one."""
-        train = base.dataset(self.dataset)
-        try:
-            test = base.dataset(self.dataset, "test")
-        except ValueError:
-            test = train
-        return {"train": train} | ({} if test.checksum == train.checksum else {"test": test})
+        return base.once(("splits", self.dataset), lambda: unseen.splits(self.dataset))
 
     def data(self) -> str:
         return "+".join(part.checksum for part in self.splits().values())
@@ -97,8 +92,8 @@ class Certified(base.Unit):
 
         def behaviour() -> str:
             images = base.dataset(self.dataset).images[:8]
-            learner = Learner(self.factory(), self.augment(), _RATE, _BATCH, 0, torch.device("cpu"))
-            found = learner.fingerprints(learner.start(torch.zeros_like(images)), images)
+            settings = Settings(self.augment(), 1, _RATE, _BATCH, 0, torch.device("cpu"))
+            found = Learner(self.factory(), images, settings).fingerprints(images)
             return " ".join([*map(usercode.digest, theirs), *found.values()])
 
         key = self.dataset, self.architecture, self.transform
@@ -119,7 +114,10 @@ class Certified(base.Unit):
         found = usercode.find(self.transform, AUGMENTATIONS)
         if not isinstance(found, list | tuple):
             found = usercode.function(self.transform, AUGMENTATIONS)
-        return list(found) if isinstance(found, list | tuple) else [found]
+        listed = list(found) if isinstance(found, list | tuple) else [found]
+        if self.dataset in NAMES:  # their recipes were fixed with a black background
+            return [with_fill(transform, 0) for transform in listed]
+        return listed
 
     def sample(self, split: str) -> Dataset:
         """The examples of a split, as the experiment sees them."""
@@ -136,6 +134,7 @@ class Certified(base.Unit):
         names = "rounds", "picks", "stop", "delta", "recipes", "seed"
         steps = [math.ceil(self.steps * (i + 1) / self.rounds) for i in range(self.rounds)]
         learning = {"augment": self.augment(), "steps": steps, "lr": _RATE, "batch_size": _BATCH}
+        learning |= {"channel_axis": 1, "pretrained": bool(self.pretrained)}
         return {name: getattr(self, name) for name in names} | learning
 
     def probe(self) -> list[float]:
@@ -188,10 +187,12 @@ class Parameters(base.Parameters):
     stop: Stop = "best"
     delta: Annotated[float, lambda value, _: probability(value)] = 0.01
     recipes: Count = 1
+    pretrained: bool | None = None
+    """Says that the weights which the user's factory gives were learnt from other data."""
 
     def shared(self, **own: Any) -> dict[str, Any]:
         """The fields that all its units have alike, with one unit's `own`."""
-        names = "rounds", "steps", "stop", "delta", "recipes"
+        names = "rounds", "steps", "stop", "delta", "recipes", "pretrained"
         return {name: getattr(self, name) for name in names} | own
 
     def grid(self) -> Iterator[Certified]:

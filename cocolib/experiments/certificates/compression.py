@@ -9,7 +9,6 @@ probability δ would fail so often less than once in a thousand runs.
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,12 +17,11 @@ from typing import Annotated, Any
 import torch
 from torch import Tensor, nn
 
-from cocolib.core.checks import choice
+from cocolib.core.checks import choice, probability
 from cocolib.core.seeds import derive, seeded
 from cocolib.experiments import base
 from cocolib.experiments.base import Count, Row
 from cocolib.generalization.certificates import binomial, certify, compression
-from cocolib.generalization.certificates.formulas import probability
 
 _RECIPE: dict[str, Any] = {"rounds": 4, "picks": 4, "steps": 6, "lr": 0.3, "device": "cpu"}
 _CANDIDATES, _COPIES = 10_000, 10
@@ -64,8 +62,8 @@ class Trials(base.Unit):
     def picked(self, stop: str, noise: float = 0, copies: int = 1, paid: bool = True) -> Outcome:
         x, y = (part[torch.arange(self.n) // copies] for part in self._draw(noise))
         line = partial(nn.Linear, self.dimension, 1, bias=False)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the copies
-            c = certify(line, x, y, stop=stop, delta=self.delta, seed=self.seed, **_RECIPE)
+        options = _RECIPE | {"stop": stop, "delta": self.delta, "seed": self.seed}
+        c = certify(line, x, y, independent=True, **options)  # which is false of the copies
         unpaid = compression(len(c.picked) + len(c.missed), self.n, self.delta)
         return c.bound if paid else unpaid, true_error(c.model.state_dict()["weight"][0], noise)
 

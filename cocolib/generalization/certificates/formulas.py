@@ -1,16 +1,18 @@
-"""From a count to a bound on the true error. Both are solved by bisection, and rounded up."""
+"""From a count of mistakes to a bound on the true error."""
 
-import bisect
 import math
 from collections.abc import Callable
 
+import numpy as np
+import scipy
 import torch
 
 from cocolib.core.checks import count, probability, whole_number
 from cocolib.core.estimate import log_choose
 
-_POINTS = 2**50  # in (0, 1], among which a bound is sought
-_MOST_EXAMPLES = 10**8  # each sum holds a term for up to every one
+_MOST_EXAMPLES = 10**8  # the compression bound's sum holds a term for up to every one
+_PRECISION = 1e-15  # of a root
+_LARGEST_RATE = 8.0
 
 
 def percent(bound: float) -> str:
@@ -23,16 +25,18 @@ def percent(bound: float) -> str:
 
 
 def _counts(k: int, name: str, n: int) -> tuple[int, int]:
-    k, n = whole_number(k, name, least=0), count(n, "n", most=_MOST_EXAMPLES)
+    k = whole_number(k, name, least=0)
+    n = count(n, "n", most=_MOST_EXAMPLES)
     if k > n:
         raise ValueError(f"{name} counts some of the n = {n} examples, so it cannot be {k}")
     return k, n
 
 
-def _least(is_enough: Callable[[float], bool]) -> float:
-    """The point of (0, 1] from which a condition holds."""
-    first = bisect.bisect_left(range(_POINTS), True, lo=1, key=lambda i: is_enough(i / _POINTS))
-    return first / _POINTS
+def _root(rising: Callable[[float], float]) -> float:
+    """Where a rising function, which is negative at 0, crosses 0. If it never does, 1."""
+    if rising(1 - _PRECISION) <= 0:
+        return 1.0
+    return float(scipy.optimize.brentq(rising, 0, 1 - _PRECISION, xtol=_PRECISION, maxiter=500))
 
 
 def binomial(errors: int, n: int, delta: float) -> float:
@@ -43,14 +47,11 @@ def binomial(errors: int, n: int, delta: float) -> float:
     >>> round(binomial(0, 100, 0.05), 6), round(1 - 0.05 ** (1 / 100), 6)
     (0.029513, 0.029513)
     """
-    (errors, n), level = _counts(errors, "errors", n), math.log(probability(delta))
+    errors, n = _counts(errors, "errors", n)
+    delta = probability(delta)
     if errors == n:
         return 1.0
-    j = torch.arange(errors + 1, dtype=torch.float64)
-    ways = log_choose(n, j)
-    return _least(
-        lambda p: float((ways + j * math.log(p) + (n - j) * math.log1p(-p)).logsumexp(0)) < level
-    )
+    return float(scipy.special.betainccinv(errors + 1, n - errors, delta))
 
 
 def compression(k: int, n: int, delta: float) -> float:
@@ -62,9 +63,48 @@ def compression(k: int, n: int, delta: float) -> float:
     >>> round(compression(10, 1000, 0.01), 6)
     0.024649
     """
-    (k, n), level = _counts(k, "k", n), math.log(probability(delta))
+    k, n = _counts(k, "k", n)
+    delta = probability(delta)
     if k == n:
         return 1.0
-    j = torch.arange(k, n, dtype=torch.float64)
-    weights = level - math.log(n) + log_choose(j, k) - log_choose(n, k)
-    return _least(lambda risk: float((weights + (j - n) * math.log1p(-risk)).logsumexp(0)) > 0)
+    j = np.arange(k, n)
+    log_ratios = (log_choose(torch.from_numpy(j), k) - log_choose(n, k)).numpy()
+
+    def log_left_side(epsilon: float) -> float:
+        terms = log_ratios + (j - n) * math.log1p(-epsilon)
+        return math.log(delta) - math.log(n) + float(np.logaddexp.reduce(terms))
+
+    return _root(log_left_side)
+
+
+def progressive_rates(n: int) -> np.ndarray:
+    """The values of λ for n scored examples: 8, 4, 2 and so on, to the first at or below 4/√n.
+
+    A large λ suits few mistakes. Even when half of the answers are wrong, the best is above 4/√n.
+
+    >>> progressive_rates(100).tolist()
+    [8.0, 4.0, 2.0, 1.0, 0.5, 0.25]
+    """
+    halvings = math.ceil(math.log2(_LARGEST_RATE * math.sqrt(n) / 4))
+    return _LARGEST_RATE / 2.0 ** np.arange(halvings + 1)
+
+
+def progressive(errors: int, n: int, delta: float) -> float:
+    """The bound of progressive validation, on the mean true error of the classifiers used.
+
+    Each of n examples was scored by a classifier that was chosen before it was seen. The bound is
+    the r at which the mean of ``exp(-λ errors) / (1 - (1 - exp(-λ)) r)^n``, over the λ of
+    `progressive_rates`, reaches 1/δ.
+
+    >>> round(binomial(180, 30_000, 0.01), 5), round(progressive(180, 30_000, 0.01), 5)
+    (0.00712, 0.00779)
+    """
+    errors, n = _counts(errors, "errors", n)
+    delta = probability(delta)
+    rates = progressive_rates(n)
+
+    def log_excess(error: float) -> float:
+        terms = -rates * errors - n * np.log1p(np.expm1(-rates) * error)
+        return float(np.logaddexp.reduce(terms)) - math.log(len(rates)) + math.log(delta)
+
+    return _root(log_excess)

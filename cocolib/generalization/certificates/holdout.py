@@ -1,59 +1,110 @@
 """The bound from a test set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from cocolib.core.checks import probability, whole_number
-from cocolib.core.devices import resolve_device
-from cocolib.generalization.certificates.formulas import binomial, percent
-from cocolib.generalization.certificates.sample import Sample
-from cocolib.generalization.certificates.scoring import mistakes
+from cocolib.core.contract.streams import batches
+from cocolib.generalization.certificates.copies import input_keys, is_repeat
+from cocolib.generalization.certificates.guarantee import Guarantee, copies_line
+from cocolib.generalization.certificates.mixture import Mixture
+from cocolib.generalization.certificates.scoring import Predictor
+from cocolib.generalization.certificates.tally import Tally
 
 
 @dataclass(frozen=True, repr=False)
-class HoldoutBound:
-    """The `bound` that follows from `errors` among `n` unseen examples."""
+class HoldoutBound(Guarantee):
+    """The `bound` that follows from `errors` among `n` unseen examples.
+
+    `model` is a copy of the network, on the CPU in evaluation mode. `copies` of the examples repeat
+    another, and were not said to be independent draws.
+    """
 
     bound: float
     errors: int
     n: int
     delta: float
     recipes: int
+    copies: int
+    model: nn.Module = field(compare=False)
+    _keys: Tensor = field(compare=False)
 
-    def __repr__(self) -> str:
+    def _details(self) -> list[str]:
         which = "the network" if self.recipes == 1 else f"any of the {self.recipes:,} candidates"
-        return (
-            f"The true error is at most {percent(self.bound)}, "
-            f"with probability at least 1 - {self.delta:g} over the sample.\n"
-            f"The network gets {self.errors:,} of {self.n:,} examples wrong.\n"
-            "This assumes that they are independent draws from the distribution of interest,\n"
-            f"and had no part in training or choosing {which}."
+        return [
+            f"The network gets {self.errors:,} of {self.n:,} examples wrong.",
+            *copies_line(self.copies, "so the bound is one that also holds without them"),
+            "This assumes that the examples are independent draws from the distribution of",
+            f"interest, and had no part in training or choosing {which}.",
+        ]
+
+    def _recomputed(self, images: Any, labels: Any, device: str | torch.device) -> float:
+        again = holdout_bound(
+            self.model,
+            images,
+            labels,
+            delta=self.delta,
+            recipes=self.recipes,
+            independent=not self.copies,
+            device=device,
         )
+        is_reordered = torch.equal(again._keys.sort().values, self._keys.sort().values)
+        if isinstance(self.model, Mixture) or not is_reordered:  # a mixture's draws go by place
+            self._check_keys(again._keys)
+        return again.bound
 
 
 def holdout_bound(
     model: nn.Module,
     images: Any,
-    labels: Any,
+    labels: Any = None,
     *,
     delta: float = 0.05,
     recipes: int = 1,
+    independent: bool = False,
     device: str | torch.device = "auto",
 ) -> HoldoutBound:
     """Bound a classifier's true error by its errors on examples that it has never seen.
 
-    If these examples chose it from several candidates, `recipes` is their number. The bound is
-    ``binomial(errors, n, delta / recipes)``. The model is left as it is.
+    The bound is ``binomial(errors, n, delta / recipes)``. The model is left as it is.
+
+    Args:
+        model: Any trained network.
+        images: Its inputs. Or, with no `labels`, a data set, a ``DataLoader`` or a ``Dataset`` of
+            pairs, which is read a batch at a time.
+        labels: For each input, the number of the output that should be largest.
+        delta: The probability that the bound may fail.
+        recipes: If these examples chose the model from several candidates, their number.
+        independent: Whether any exact copies among the examples are independent draws, as in a
+            small table. By default the bound also holds if the data were repeated.
+        device: Where to run the model.
 
     >>> scores = torch.tensor([[2.0, 1.0], [0.0, 3.0], [5.0, 4.0]])
-    >>> r = holdout_bound(nn.Identity(), scores, [0, 1, 1])
-    >>> r.errors, round(r.bound, 3)
+    >>> result = holdout_bound(nn.Identity(), scores, [0, 1, 1])
+    >>> result.errors, round(result.bound, 3)
     (1, 0.865)
     """
-    delta, recipes = probability(delta), whole_number(recipes, "recipes")
-    sample = Sample.of(images, labels)
-    errors, n = len(mistakes(model, sample, sample.order, resolve_device(device))), len(sample)
-    return HoldoutBound(binomial(errors, n, delta / recipes), errors, n, delta, recipes)
+    delta = probability(delta)
+    recipes = whole_number(recipes, "recipes")
+    predictor = None
+    parts = []
+    for inputs, classes in batches(images, labels, labelled=True):
+        assert classes is not None
+        predictor = predictor or Predictor(model, inputs, device)
+        parts.append((predictor.is_wrong(inputs, classes), input_keys(inputs), classes))
+    assert predictor is not None
+    is_wrong, keys, classes = (torch.cat(column) for column in zip(*parts, strict=True))
+    tally = Tally.of(is_wrong, is_repeat(keys, classes), independent=independent)
+    return HoldoutBound(
+        bound=tally.bound(delta / recipes),
+        errors=tally.mistakes,
+        n=tally.n,
+        delta=delta,
+        recipes=recipes,
+        copies=tally.copies,
+        model=predictor.model(),
+        _keys=keys,
+    )

@@ -1,87 +1,54 @@
-"""Which examples does a network get wrong? The answer for one must not depend on the others."""
+"""The class that a network, or a random mixture of networks, gives to each input."""
 
 import torch
 from torch import Tensor, nn
 
-from cocolib.core.seeds import seeded
-from cocolib.generalization.certificates.sample import Sample
-from cocolib.generalization.subject import class_scores
-from cocolib.models import tools
+from cocolib.core.contract.classifier import Classifier
+from cocolib.core.contract.labels import class_numbers
+from cocolib.core.progress import counted
+from cocolib.core.seeds import generator
+from cocolib.generalization.certificates.mixture import Mixture
 
-_BATCH = 128
-_NEAR, _ROUNDINGS = 0.01, 16  # a near-tie, as a share of the outputs' size or in their last digit
-
-
-def logits(network: nn.Module, images: Tensor, device: torch.device) -> Tensor:
-    """Outputs shaped (n, classes). A single output is the logit of class 1 against class 0."""
-    outputs = tools.logits(network, images.to(device), maps=False)
-    return class_scores(outputs).to(outputs)
+_INPUTS_IN_A_STEP = 4096  # of progress
 
 
-def _finite(network: nn.Module, images: Tensor, device: torch.device) -> Tensor:
-    outputs = logits(network, images, device).cpu()
-    if not outputs.isfinite().all():
-        raise ValueError("the network's outputs hold NaN or infinite values")
-    return outputs
+class Predictor:
+    """A private copy of a model, for inputs like the given ones. Nothing is learnt from looking.
 
-
-@torch.no_grad()
-def _outputs(network: nn.Module, images: Tensor, device: torch.device) -> Tensor:
-    """Outputs whose largest is the one that each image gets when it is alone.
-
-    Rounding depends on the batch, so near-ties are settled alone. The last image is also run alone,
-    to test that the batch moves the outputs by too little to matter anywhere else.
+    A `Mixture`'s draws depend on the `seed` and on each input's place, and not on the batches.
     """
-    outputs = _finite(network, images, device)
-    share = max(_NEAR, _ROUNDINGS * torch.finfo(outputs.dtype).eps)
-    near = share * outputs.abs().amax(1).clamp(min=1)
-    first, second = outputs.topk(2).values.T
-    for index in sorted({len(images) - 1, *(first - second <= near).nonzero()[:, 0].tolist()}):
-        alone = _finite(network, images[index, None], device)[0]
-        if (moved := (alone - outputs[index]).abs().max()) >= near[index] / 2:
-            raise ValueError(
-                f"an image's outputs move by {moved:.2g} when it is taken out of its batch. In "
-                "evaluation mode the network must not be random, or use the batch's statistics."
-            )
-        outputs[index] = alone
-    return outputs
 
+    def __init__(
+        self, model: nn.Module, inputs: Tensor, device: str | torch.device, *, seed: int = 0
+    ) -> None:
+        self._mixture = model if isinstance(model, Mixture) else Mixture([], [1])
+        networks = list(model.networks) if isinstance(model, Mixture) else [model]
+        self._classifiers = [Classifier(network, inputs, device) for network in networks]
+        self._rng = generator(seed, "mixture")
 
-@torch.no_grad()
-def _probe(network: nn.Module, sample: Sample, device: torch.device) -> None:
-    once, again = (_finite(network, sample.images[sample.order[:2]], device) for _ in range(2))
-    if not torch.equal(once, again):
-        raise ValueError(
-            "two passes over the same images gave different outputs. In evaluation mode the "
-            "network must not be random, or learn from what it sees."
-        )
-    if (label := int(sample.labels.max())) >= once.shape[1]:
-        raise ValueError(
-            f"a label is {label}, but the network's outputs number the classes from 0 to "
-            f"{once.shape[1] - 1}"
-        )
+    def check_labels(self, labels: Tensor) -> None:
+        """Refuse a label that numbers no output."""
+        class_numbers(labels, len(labels), min(each.classes for each in self._classifiers))
 
+    def classes(self, inputs: Tensor) -> Tensor:
+        """The class that each input gets when it is alone."""
+        parts = inputs.split(_INPUTS_IN_A_STEP)
+        return torch.cat([self._answers(part) for part in counted(parts, len(parts), "batches")])
 
-def mistakes(
-    network: nn.Module,
-    sample: Sample,
-    among: Tensor,
-    device: torch.device,
-    *,
-    most: int | None = None,
-) -> Tensor:
-    """The indices in `among` whose top class is not their label: all, or the first `most`.
+    def _answers(self, inputs: Tensor) -> Tensor:
+        drawn = self._mixture.draw(len(inputs), self._rng)
+        answers = torch.empty_like(drawn)
+        for index in drawn.unique().tolist():
+            own = drawn == index
+            answers[own] = self._classifiers[index].predictions(inputs[own])
+        return answers
 
-    Of equal outputs the first is the top. A copy of the network does the work, so that nothing
-    can be learnt from looking.
-    """
-    copy, found = tools.snapshot(network).to(device), among[:0]
-    with seeded(0, "scoring"):
-        _probe(copy, sample, device)
-        for start in range(0, len(among), _BATCH):
-            batch = among[start : start + _BATCH]
-            classes = _outputs(copy, sample.images[batch], device).argmax(1)
-            found = torch.cat([found, batch[classes != sample.labels[batch]]])
-            if most is not None and len(found) >= most:
-                break
-    return found[:most]
+    def is_wrong(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        """For each input, whether its class is not its label."""
+        self.check_labels(labels)
+        return self.classes(inputs) != labels
+
+    def model(self) -> nn.Module:
+        """The copy that gave the answers, moved to the CPU. The predictor is then finished."""
+        networks = [classifier.network.cpu() for classifier in self._classifiers]
+        return Mixture(networks, self._mixture.counts) if self._mixture.networks else networks[0]

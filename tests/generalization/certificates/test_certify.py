@@ -1,5 +1,8 @@
+import copy
 import math
 import random
+import re
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,8 +12,9 @@ from scipy import stats
 from torch import nn
 
 import cocolib as cc
+from cocolib.core import progress
 from cocolib.data.handwriting import drawn_digits
-from cocolib.generalization.certificates import compression, picking, scoring
+from cocolib.generalization.certificates import binomial, compression, picking
 from cocolib.generalization.certificates.learner import Learner
 
 SHORT = {"rounds": 3, "picks": 4, "steps": 5, "lr": 0.03, "batch_size": 8, "device": "cpu"}
@@ -71,10 +75,6 @@ def problem(request, digits):
     return run, x, y
 
 
-copies = pytest.mark.filterwarnings("ignore:.*are copies of others")
-
-
-@copies
 def test_a_shuffle_changes_nothing(problem):
     run, x, y = problem
     shuffle = torch.randperm(len(y))
@@ -84,7 +84,6 @@ def test_a_shuffle_changes_nothing(problem):
     assert not same_weights(first, run(seed=1))
 
 
-@copies
 @pytest.mark.parametrize("stop", ["best", "last"])
 def test_deleting_outside_the_compression_changes_nothing(problem, stop):
     run, _, y = problem
@@ -157,7 +156,6 @@ def test_a_new_error_changes_the_compression(plane):
         assert len(inside) in [*again.picked, *again.missed]
 
 
-@copies
 def test_the_errors_are_those_of_a_plain_count(problem):
     run, x, y = problem
     c = run()
@@ -195,8 +193,8 @@ def test_the_bound_fails_at_most_as_often_as_delta_unless_it_trains_on_all(cheat
         y = (x[:, 0] > 0).long()
         if cheats:
 
-            def on_all(self, network, images, labels, *rest, sample=(x, y)):
-                train(self, network, *sample, *rest)
+            def on_all(self, picks, *rest, sample=(x, y)):
+                train(self, sample, *rest)
 
             monkeypatch.setattr(Learner, "train", on_all)
         c = cc.certify(
@@ -221,7 +219,7 @@ def test_a_near_tie_is_settled_alone():
 def test_the_size_of_a_scoring_batch_changes_nothing(digits, monkeypatch):
     given = small_cnn, digits.images[:200], digits.labels[:200]
     first = cc.certify(*given, **SHORT)
-    monkeypatch.setattr(scoring, "_BATCH", 7)
+    monkeypatch.setattr(picking, "_SEARCHED_AT_ONCE", 7)
     second = cc.certify(*given, **SHORT)
     assert same_weights(first, second) and torch.equal(first.missed, second.missed)
 
@@ -276,17 +274,114 @@ def test_labels_keep_their_numbers_and_a_right_network_needs_no_picks():
 def test_the_callers_generators_data_and_network_are_left_alone(plane):
     (x, y), network = plane, nn.Sequential(nn.ReLU(inplace=True), nn.Linear(2, 2))
     before = torch.get_rng_state(), x.clone(), network[1].weight.clone()
-    with pytest.warns(UserWarning, match="as if pretrained"):
-        cc.certify(lambda: network, x, y, **SHORT)
+    cc.certify(lambda: network, x, y, pretrained=True, **SHORT)
     cc.holdout_bound(network, x, y)
     assert all(map(torch.equal, before, (torch.get_rng_state(), x, network[1].weight)))
     assert network.training
 
 
-def test_copies_get_a_warning(plane):
+def test_a_repeated_sample_gets_the_certificate_of_its_distinct_examples(plane):
     x, y = plane
-    with pytest.warns(UserWarning, match="300 of the 600 examples are copies"):
-        cc.certify(line, x.repeat(2, 1), y.repeat(2), **SHORT)
+    once = cc.certify(line, x, y, **SHORT)
+    repeated = cc.certify(line, x.repeat(9, 1), y.repeat(9), **SHORT)
+    assert same_weights(once, repeated)
+    assert (repeated.bound, repeated.copies) == (once.bound, 2400)
+
+
+def test_a_repeated_test_set_gets_the_bound_of_its_distinct_examples(plane):
+    x, y = plane
+    network = line()
+    repeated = cc.holdout_bound(network, x.repeat(9, 1), y.repeat(9))
+    assert repeated.bound == cc.holdout_bound(network, x, y).bound
+
+
+def test_copies_that_are_wrong_count_against_the_network():
+    scores = torch.cat([torch.rand(100, 2) + torch.tensor([1, 0]), torch.eye(2)[[1] * 50]])
+    found = cc.holdout_bound(nn.Identity(), scores, [0] * 150)
+    assert found.bound == binomial(50, 150, 0.05)
+
+
+def test_independent_draws_from_a_small_table_all_count():
+    x = torch.randint(2, (1000, 2)).float()
+    found = cc.holdout_bound(nn.Identity(), x, x.argmax(1), independent=True)
+    assert found.bound == binomial(0, 1000, 0.05)
+
+
+def frozen(network):
+    return network.requires_grad_(False)
+
+
+class Tempered(nn.Module):
+    def __init__(self, network):
+        super().__init__()
+        self.network, self.temperature = network, nn.Parameter(torch.ones(()))
+
+    def forward(self, x):
+        return self.network(x) / self.temperature
+
+
+def shaken(network):
+    for weight in network.parameters():
+        weight.data += 1e-4 * torch.randn_like(weight)
+    return network
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda n: n, shaken, lambda n: Tempered(frozen(n)), lambda n: nn.Sequential(n, line())],
+)
+def test_a_factory_of_trained_weights_is_refused_unless_it_is_declared(plane, wrap):
+    trained = line()
+
+    def factory():
+        return wrap(copy.deepcopy(trained))
+
+    with pytest.raises(ValueError, match="pretrained=True"):
+        cc.certify(factory, *plane, **SHORT)
+    assert cc.certify(factory, *plane, pretrained=True, **SHORT).n == 300
+
+
+def test_a_frozen_backbone_stays_frozen_and_is_named_among_the_assumptions(plane):
+    backbone = frozen(nn.Sequential(nn.Linear(2, 8), nn.BatchNorm1d(8), nn.Dropout()))
+    c = cc.certify(lambda: nn.Sequential(copy.deepcopy(backbone), nn.Linear(8, 2)), *plane, **SHORT)
+    torch.testing.assert_close(c.model[0].state_dict(), backbone.state_dict(), rtol=0, atol=0)
+    assert "pretrained weights must have been learnt from other data" in repr(c)
+
+
+def test_float16_is_named_as_the_cause(plane):
+    with pytest.raises(ValueError, match="float16 weights"):
+        cc.certify(lambda: line().half(), *plane, **SHORT)
+
+
+def test_certify_leaves_tf32_as_the_caller_set_it(plane, monkeypatch):
+    seen = set()
+
+    def noting(logits):
+        seen.add(torch.backends.cudnn.allow_tf32)
+        return logits
+
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    cc.certify(lambda: Changed(noting), *plane, **SHORT)
+    assert seen == {False}
+
+
+def test_runs_in_several_threads_are_those_of_one(digits):
+    def run(seed):
+        return cc.certify(small_cnn, digits.images[:60], digits.labels[:60], seed=seed, **SHORT)
+
+    with ThreadPoolExecutor(3) as pool:
+        threaded = list(pool.map(run, range(3)))
+    assert all(same_weights(run(seed), threaded[seed]) for seed in range(3))
+
+
+def test_a_replay_gives_the_network_and_no_bound(plane):
+    x, _ = plane
+    noise = torch.randint(2, (len(x),))
+    recipe = SHORT | {"picks": 40, "steps": [3, 4, 5]}
+    c = cc.certify(line, x, noise, **recipe)
+    network = cc.certificates.replay(c, line, x, noise, **recipe)
+    assert c.round < 3
+    torch.testing.assert_close(network.state_dict(), c.model.state_dict(), rtol=0, atol=0)
 
 
 def test_the_holdout_bound_is_scipys_and_pays_for_candidates(plane):
@@ -299,15 +394,15 @@ def test_the_holdout_bound_is_scipys_and_pays_for_candidates(plane):
 
 FAULTS = [
     ({"network": lambda: Changed(lambda z: z * math.nan)}, "outputs hold NaN"),
-    ({"network": lambda: Changed(lambda z: z + torch.rand_like(z))}, "two passes"),
-    ({"network": lambda: Changed(lambda z: z - z.mean(0))}, "out of its batch"),
+    ({"network": lambda: Changed(lambda z: z + torch.rand_like(z))}, "not a fixed function"),
+    ({"network": lambda: Changed(lambda z: z - z.mean(0))}, "not a fixed function"),
     ({"network": lambda: Changed(lambda z: (z, z))}, "must give logits"),
-    ({"network": lambda: Changed(lambda z: z.sum(0, keepdim=True))}, "must give logits"),
-    ({"network": lambda: Changed(lambda z: z[:, :, None].expand(-1, 2, 5))}, "must give logits"),
+    ({"network": lambda: Changed(lambda z: z.sum(0, keepdim=True))}, "a row for each"),
+    ({"network": lambda: Changed(lambda z: z[:, :, None].expand(-1, 2, 5))}, "one set of logits"),
     ({"labels": [2] * 300}, "a label is 2.* from 0 to 1"),
-    ({"labels": [-1] * 300}, "from 0; got -1"),
-    ({"labels": [0.5] * 300}, "from 0; got 0.5"),
-    ({"labels": ["cat"] * 300}, "labels must be"),
+    ({"labels": [-1] * 300}, "from 0, but one is -1"),
+    ({"labels": [0.5] * 300}, "whole numbers, but one is 0.5"),
+    ({"labels": ["cat"] * 300}, "'cat' is a name"),
     ({"labels": [0] * 299}, "one label for each"),
     ({"images": torch.zeros(0, 2), "labels": []}, "empty"),
     ({"images": torch.full((300, 2), math.nan)}, "images hold NaN"),
@@ -359,12 +454,11 @@ def test_bytes_are_not_rescaled_for_training_alone(digits):
 
 
 def test_a_long_run_says_how_far_it_has_got(plane, capsys, monkeypatch):
-    monkeypatch.setattr(picking, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     cc.certify(line, *plane, **SHORT)
-    assert capsys.readouterr().err.splitlines()[0].startswith("Round 1 of 3: 4 picked, bound")
+    assert re.search("1 of 3 rounds .*4 picked, bound", capsys.readouterr().err)
 
 
-@copies
 def test_an_interrupted_run_resumes_even_after_a_shuffle(problem, tmp_path):
     def interrupt(row):
         if row["round"] == 2:

@@ -1,0 +1,49 @@
+"""Keys that tell whether two inputs are the same, so that copies and overlaps can be seen.
+
+Copies in a sample have two readings. Independent draws from a small table may repeat, and then
+each counts. A data set may have been repeated or resampled, and then a copy says nothing new. Each
+guarantee holds under both readings, unless its caller says that the draws are `independent`.
+"""
+
+import hashlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cocolib.core.contract.arrays import UNSIGNED, has_channels_last, unit_scale
+
+_VALUES_AT_ONCE = 2**22
+
+
+def input_keys(inputs: Tensor) -> Tensor:
+    """A 64-bit digest of each input. An image has one key as bytes or floats, in either layout."""
+    step = max(1, _VALUES_AT_ONCE // inputs[0].numel())
+    digests = [
+        hashlib.sha256(row.tobytes()).digest()[:8]
+        for part in inputs.split(step)
+        for row in _standard_rows(part)
+    ]
+    return torch.from_numpy(np.frombuffer(b"".join(digests), dtype="<i8").copy())
+
+
+def _standard_rows(inputs: Tensor) -> np.ndarray:
+    if has_channels_last(inputs):
+        inputs = inputs.movedim(3, 1)
+    if inputs.is_floating_point() or inputs.dtype in (*UNSIGNED, torch.bool):
+        inputs = unit_scale(inputs) + 0.0  # which turns -0.0 into 0.0
+    else:
+        inputs = inputs.long()
+    return inputs.reshape(len(inputs), -1).numpy()
+
+
+def is_repeat(*columns: Tensor) -> Tensor:
+    """For each example, whether an earlier one has the same value in all these columns.
+
+    >>> is_repeat(torch.tensor([7, 8, 7, 7]), torch.tensor([0, 0, 1, 0])).tolist()
+    [False, False, False, True]
+    """
+    _, firsts = np.unique(torch.stack(columns, 1).numpy(), axis=0, return_index=True)
+    repeats = torch.ones(len(columns[0]), dtype=torch.bool)
+    repeats[firsts] = False
+    return repeats
