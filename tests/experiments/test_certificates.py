@@ -83,7 +83,7 @@ def test_glances_are_one_view_in_training_and_the_mean_of_three_after(digits):
 def test_networks_and_transforms_take_arguments():
     given = {"architectures": "resnet(width=3)", "transforms": "rotation(5, 30)"}
     (unit,) = resolve("best", "smoke", given).units()
-    assert unit.factory()()[0].out_channels == 3 and repr(unit.augment()) == "[Rotation(5, 30)]"
+    assert unit.factory()()[0].out_channels == 3 and repr(unit.augment()) == "[Rotation(5, 30, fill=0)]"
 
 
 def test_a_small_resnet_beats_chance():
