@@ -1,25 +1,74 @@
+import functools
 import json
 import shutil
+from unittest import mock
 
+import numpy as np
 import pytest
 from scipy import stats
 
 from cocolib.workflow.jupyter import notebooks
-from cocolib.workflow.report import claims, cocomplexity, tables
+from cocolib.workflow.report import claims, cocomplexity, measures, tables
 from cocolib.workflow.results import canaries, records
 
 CLAIMS = {claim.name: claim for claim in claims.all_claims()}
+OTHER_SEEDS = range(1, 6)
+
+
+@functools.cache
+def judged(name):
+    """A claim's judgement on the book's records, and whether reaching it drew random numbers."""
+    with mock.patch.object(np.random, "default_rng", wraps=np.random.default_rng) as spy:
+        return CLAIMS[name].judge(), spy.called
+
+
+def under_other_seeds(judge):
+    """The different answers that a function gives, when its generators get other seeds."""
+    answers = set()
+    for seed in OTHER_SEEDS:
+        generator = functools.partial(np.random.default_rng, seed)
+        with mock.patch.object(np.random, "default_rng", lambda _, make=generator: make()):
+            answers.add(judge())
+    return answers
 
 
 @pytest.mark.parametrize("claim", CLAIMS.values(), ids=CLAIMS)
 def test_each_claim_has_its_section_and_the_verdict_that_the_prose_expects(claim, canary):
     assert f"({claim.name})=" in notebooks.chapters()[claim.chapter].read_text(encoding="utf-8")
-    found = claim.judge()
+    found, _ = judged(claim.name)
     assert found.verdict == claim.expected, f"{claim.name}: {found.evidence}"
     assert found.verdict != "not run"
     for run in found.records:
         stale = list(canaries.differences(run.canary, canary(run.experiment)))
         assert not stale, f"{claim.name} rests on a stale record of {run.experiment}"
+
+
+def test_no_verdict_hangs_on_the_seed_of_its_resampling():
+    resampled = [name for name in CLAIMS if judged(name)[1]]
+    assert {"predicts", "norm-bound-ranks"} <= set(resampled)
+    found = {
+        name: under_other_seeds(lambda c=CLAIMS[name]: c.judge().verdict) for name in resampled
+    }
+    assert found == {name: {judged(name)[0].verdict} for name in resampled}
+
+
+def test_no_finding_on_one_data_set_hangs_on_the_seed():
+    run = records.load("measures")
+
+    def findings():
+        table = measures.ranking(run, ["consistency", "published_gap"])
+        return tuple(zip(table.predicts, table.fails, strict=True))
+
+    assert under_other_seeds(findings) == {findings()}
+
+
+def test_the_other_seeds_expose_a_rule_that_sits_on_its_threshold():
+    run = records.load("measures")
+
+    def fails_with_nothing_to_spare():
+        return bool((measures.ranking(run, ["published_gap"]).tau_high < measures.WEAK).all())
+
+    assert under_other_seeds(fails_with_nothing_to_spare) == {True, False}
 
 
 def test_every_numbered_statement_is_a_claim():

@@ -73,7 +73,45 @@ def test_the_verdicts_follow_a_planted_record(plant, ranks, adds, tmp_path, monk
     monkeypatch.setenv("COCOLIB_RESULTS", str(tmp_path))
     records.save(planted(*plant))
     ours = [claim for claim in claims.all_claims() if claim.chapter == "beyond/measures"]
-    assert [claim.judge().data.status for claim in ours] == [ranks, adds, ranks, ranks]
+    assert {claim.name: claim.judge().data.status for claim in ours} == {
+        "consistency-ranks": ranks,
+        "consistency-adds": adds,
+        "co-complexity-ranks": "undecided",  # whatever three architectures show
+        "norm-bound-ranks": ranks,
+    }
+
+
+def by_architecture(count, sign):
+    """So many architectures with gaps in their order, which every measure follows or opposes."""
+    units = []
+    for place, width, size in itertools.product(range(count), (6, 12), range(72 // count)):
+        unit = {"dataset": "stl10", "architecture": f"net-{place}", "width": width, "size": size}
+        unit |= {"decay": 0, "shift": 0, "seed": 0}
+        gap = 0.04 * place + width / 100
+        row = dict.fromkeys(measures.CANDIDATES, sign * gap)
+        row |= {"gap": gap, "test_images": 8000, "diverged": False}
+        units.append({"kind": "Network", "unit": unit, "rows": [row]})
+    return records.Run("measures", FULL, units)
+
+
+@pytest.mark.parametrize(
+    "count, sign, predicts, fails",
+    [(3, 1, False, False), (3, -1, False, False), (20, 1, True, False), (20, -1, False, True)],
+)
+def test_an_untrained_measure_counts_each_architecture_once(count, sign, predicts, fails):
+    (row,) = measures.ranking(by_architecture(count, sign), ["co_complexity"]).itertuples()
+    assert (row.predicts, row.fails) == (predicts, fails)
+
+
+def test_contrasts_between_architectures_cannot_carry_a_trained_measure():
+    run = planted(lambda unit, gap, rng: FULL["architectures"].index(unit["architecture"]))
+    for unit in run.units:
+        (row,) = unit["rows"]
+        row["gap"] = row["gap"] / 4 + row["mixup"] / 4
+    table = measures.ranking(run, ["mixup"])
+    assert (table.tau_low > 0.1).all()
+    assert (table.sign_error_high < 0.3).all()
+    assert not table.predicts.any()
 
 
 def test_the_full_grid_is_large_and_its_spare_images_are_never_trained_on():

@@ -1,7 +1,7 @@
 """Our own questions: rank correlations between measures and the gap, and their verdicts."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -78,19 +78,17 @@ def mean_tau(measure: np.ndarray, gap: np.ndarray) -> Interval:
     return {"value": value} | _resampled(measure.shape[1], many)
 
 
-def predictors(run: Run) -> pd.DataFrame:
+def predictors(run: Run, names: Sequence[str] = tuple(PREDICTORS)) -> pd.DataFrame:
     """Each predictor's τ with the gap, on invariant and plain tasks, with and without MLPs."""
     rows, found = run.table, []
     for invariant, mlps in itertools.product((True, False), repeat=2):
         kept = mlps | ~rows.architecture.str.startswith("mlp")
         if len(part := rows[kept & ((rows.task != PLAIN) == invariant)]):
-            wide = part.pivot_table(
-                [*PREDICTORS, "gap"], ["dataset", "task", "size"], "architecture"
-            )
+            wide = part.pivot_table([*names, "gap"], ["dataset", "task", "size"], "architecture")
             found += [
                 {"measure": name, "invariant": invariant, "mlps": mlps}
                 | mean_tau(wide[name].to_numpy(), wide["gap"].to_numpy())
-                for name in PREDICTORS
+                for name in names
             ]
     return pd.DataFrame(found)
 
@@ -101,12 +99,12 @@ def _with_interval(row: Interval) -> str:
 
 @rule("predicts")
 def _predicts(found: Verdict) -> Status:
-    rows = predictors(whole_record("prediction")).query("measure == 'maximum' and invariant")
+    rows = predictors(whole_record("prediction"), ["maximum"]).query("invariant")
     labels = "Kendall's τ with the gap (95% interval)", "The same without the MLPs"
     found.values = dict(zip(labels, map(_with_interval, rows.to_dict("records")), strict=True))
-    if (rows.low > 0).all():
+    if verdicts.clearly_above(rows.low, 0).all():
         return Status.HOLDS
-    return Status.FALSE if (rows.high < 0).all() else Status.UNDECIDED
+    return Status.FALSE if verdicts.clearly_below(rows.high, 0).all() else Status.UNDECIDED
 
 
 def searched(run: Run) -> pd.DataFrame:

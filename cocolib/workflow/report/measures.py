@@ -7,7 +7,14 @@ import pandas as pd
 
 from cocolib.experiments.beyond.measures import AXES
 from cocolib.generalization.diagnosis import MEASURES
-from cocolib.workflow.report.verdicts import Status, Verdict, rule, whole_record
+from cocolib.workflow.report.verdicts import (
+    Status,
+    Verdict,
+    clearly_above,
+    clearly_below,
+    rule,
+    whole_record,
+)
 from cocolib.workflow.results.records import DATA_NAMES, Run
 
 CANDIDATES = {
@@ -24,7 +31,9 @@ UNTRAINED = "co_complexity", "dissociation", "parameters"
 """Training leaves these as they are, so they are judged along architecture and width alone."""
 
 WEAK, SLIGHT = 0.2, 0.05  # a τ, and a gain in τ, that are too small to matter
-_RESAMPLES, _FEWEST_SETTINGS = 2000, 20
+_RESAMPLES = 2000
+_FEWEST_OBSERVATIONS = 20  # that a bootstrap interval may rest on
+_WITHIN_ARCHITECTURE = [axis for axis in AXES if axis != "architecture"]
 
 
 def candidates(run: Run) -> pd.DataFrame:
@@ -34,14 +43,27 @@ def candidates(run: Run) -> pd.DataFrame:
     return rows.assign(combined=rows.labelled + rows.consistency, margin=-rows.margin)
 
 
+def _observations(rows: pd.DataFrame, measure: str) -> pd.Series:
+    """For each run, the number of the observation of the measure that it belongs to.
+
+    An observation is a setting. For a measure that training cannot change it is an architecture,
+    since training that architecture in another way measures nothing new.
+    """
+    return rows.groupby("architecture" if measure in UNTRAINED else list(AXES)).ngroup()
+
+
 def pairs(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
     """The pairs of one data set's runs that have the measure, one seed, and all but one setting.
 
     ``agrees`` is 1 if the measure orders a pair as the gap does, -1 if not, and 0 for a tie.
     ``weight`` is Dziugaite et al.'s, which is 0 for gaps that the test set cannot tell apart.
     """
-    rows = rows.assign(setting=rows.groupby(list(AXES)).ngroup(), value=rows[measure])
-    rows = rows[[*AXES, "seed", "setting", "value", "gap", "test_images"]].dropna()
+    rows = rows.assign(
+        setting=rows.groupby(list(AXES)).ngroup(),
+        observation=_observations(rows, measure),
+        value=rows[measure],
+    )
+    rows = rows[[*AXES, "seed", "setting", "observation", "value", "gap", "test_images"]].dropna()
     found = []
     for axis in AXES[:2] if measure in UNTRAINED else AXES:
         others = [name for name in AXES if name != axis]
@@ -56,46 +78,76 @@ def pairs(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
 
 
 def _draws(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
-    """The statistics in the first row, and in the others on resamples of the settings.
+    """The statistics in the first row, and in the others on resamples of the observations.
 
-    A pair counts as often as the product of how often its two settings are drawn. Every measure
-    gets the same resamples.
+    A pair counts as often as the product of how often its observations are drawn. Measures with
+    the same observations get the same resamples, and there are none if those are too few.
+
+    Settings repeat each contrast between two architectures many times over. So where they are the
+    observations, further columns that end in ``_within`` leave those contrasts out.
     """
-    found, n = pairs(rows, measure), rows.groupby(list(AXES)).ngroups
-    drawn = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), _RESAMPLES)
+    found = pairs(rows, measure)
+    n = _observations(rows, measure).nunique()
+    resamples = _RESAMPLES if n >= _FEWEST_OBSERVATIONS else 0
+    drawn = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), resamples)
     drawn = np.vstack([np.ones(n), drawn])
-    counts = drawn[:, found.setting] * drawn[:, found.setting_other]
+    first, second = drawn[:, found.observation], drawn[:, found.observation_other]
+    counts = np.where(found.observation == found.observation_other, first, first * second)
 
     def mean(values: pd.Series, weights: pd.Series) -> pd.Series:
-        return pd.Series(counts @ (values * weights)) / pd.Series(counts @ weights)
+        return (pd.Series(counts @ (values * weights)) / pd.Series(counts @ weights)).astype(float)
 
     along = {axis: mean(found.agrees, (found.axis == axis) / found.group_size) for axis in AXES}
-    table = pd.DataFrame(along, dtype=float)
-    wrong = mean((1 - found.agrees) / 2, found.weight)
-    table = table.assign(tau=table.mean(axis=1), sign_error=wrong.astype(float))
-    return table if n >= _FEWEST_SETTINGS else table.head(1)
+    table = pd.DataFrame(along)
+    wrong = (1 - found.agrees) / 2
+    table = table.assign(tau=table.mean(axis=1), sign_error=mean(wrong, found.weight))
+    if measure in UNTRAINED:
+        return table
+    return table.assign(
+        tau_within=table[_WITHIN_ARCHITECTURE].mean(axis=1),
+        sign_error_within=mean(wrong, found.weight * (found.axis != "architecture")),
+    )
 
 
-def _interval(name: str, draws: pd.Series) -> dict[str, float]:
-    low, high = draws.iloc[1:].quantile([0.025, 0.975])
-    return {name: draws.iloc[0], f"{name}_low": low, f"{name}_high": high}
+def _intervals(draws: pd.DataFrame) -> dict[str, float]:
+    """Each column's value in the first row, and the ends of its 95% interval from the others."""
+    found = {}
+    for name in draws:
+        low, high = draws[name].iloc[1:].quantile([0.025, 0.975])
+        found |= {f"{name}": draws[name].iloc[0], f"{name}_low": low, f"{name}_high": high}
+    return found
+
+
+def _deciding_ends(table: pd.DataFrame, name: str) -> tuple[pd.Series, pd.Series]:
+    """The ends of the least interval that covers a statistic's, and any ``_within`` form's."""
+    low = table.filter([f"{name}_low", f"{name}_within_low"]).min(axis=1)
+    high = table.filter([f"{name}_high", f"{name}_within_high"]).max(axis=1)
+    return low, high
 
 
 def ranking(run: Run, measures: Sequence[str] = tuple(CANDIDATES)) -> pd.DataFrame:
-    """For each data set and measure: granulated τ, sign error, and τ along each axis."""
+    """For each data set and measure: granulated τ, sign error, and τ along each axis.
+
+    The columns ``predicts`` and ``fails`` say what the intervals establish, if anything.
+    """
     found = []
     for dataset, rows in candidates(run).groupby("dataset"):
         for measure in measures:
             draws = _draws(rows, measure)
             row = {"dataset": dataset, "measure": measure, "runs": rows[measure].count()}
-            row |= _interval("tau", draws.tau) | _interval("sign_error", draws.sign_error)
+            row |= _intervals(draws.drop(columns=list(AXES)))
             found.append(row | draws.iloc[0][list(AXES)].to_dict())
     table = pd.DataFrame(found)
-    return table.assign(predicts=(table.tau_low > 0) & (table.sign_error_high < 0.5))
+    tau_low, tau_high = _deciding_ends(table, "tau")
+    _, sign_error_high = _deciding_ends(table, "sign_error")
+    predicts = clearly_above(tau_low, 0) & clearly_below(sign_error_high, 0.5)
+    return table.assign(predicts=predicts, fails=clearly_below(tau_high, WEAK) & ~predicts)
 
 
 def _written(row: pd.Series, name: str) -> str:
-    return f"{row[name]:.2f} ({row[f'{name}_low']:.2f} to {row[f'{name}_high']:.2f})"
+    low, high = row[f"{name}_low"], row[f"{name}_high"]
+    interval = "none" if np.isnan(low) else f"{low:.2f} to {high:.2f}"
+    return f"{row[name]:.2f} ({interval})"
 
 
 def _judged(found: Verdict, run: Run, yes: pd.Series, no: pd.Series) -> Status:
@@ -111,21 +163,33 @@ def _judged(found: Verdict, run: Run, yes: pd.Series, no: pd.Series) -> Status:
 @rule("co-complexity-ranks", "co_complexity")
 @rule("norm-bound-ranks", "published_gap")
 def _ranks(found: Verdict, measure: str) -> Status:
-    table = ranking(run := whole_record("measures"), [measure])
+    run = whole_record("measures")
+    table = ranking(run, [measure])
     for _, row in table.iterrows():
         name = DATA_NAMES.get(row.dataset, row.dataset)
+        finding = "predicts" if row.predicts else "fails" if row.fails else "undecided"
+        found[f"On {name}"] = f"{finding}, from {row.runs} networks"
         found[f"Granulated τ on {name} (95% interval)"] = _written(row, "tau")
         found[f"Sign error on {name} (95% interval)"] = _written(row, "sign_error")
-    return _judged(found, run, table.predicts, (table.tau_high < WEAK) & ~table.predicts)
+        if measure not in UNTRAINED:
+            found[f"τ within an architecture, on {name}"] = _written(row, "tau_within")
+    architectures = len(run.parameters["architectures"])
+    if measure in UNTRAINED and architectures < _FEWEST_OBSERVATIONS:
+        found.qualifier = f"only {architectures} architectures"
+    return _judged(found, run, table.predicts, table.fails)
 
 
 @rule("consistency-adds")
 def _adds(found: Verdict) -> Status:
-    run, gains = whole_record("measures"), []
+    run = whole_record("measures")
+    gains = []
     for dataset, rows in candidates(run).groupby("dataset"):
-        gains.append(_interval("gain", _draws(rows, "combined").tau - _draws(rows, "labelled").tau))
+        change = _draws(rows, "combined") - _draws(rows, "labelled")
+        gain = pd.Series(_intervals(change[["tau", "tau_within"]]))
         name = DATA_NAMES.get(str(dataset), dataset)
         label = f"Gain in τ over the baseline alone, on {name} (95% interval)"
-        found[label] = _written(pd.Series(gains[-1]), "gain")
-    table = pd.DataFrame(gains)
-    return _judged(found, run, yes := table.gain_low > 0, (table.gain_high < SLIGHT) & ~yes)
+        found[label] = _written(gain, "tau")
+        gains.append(gain)
+    low, high = _deciding_ends(pd.DataFrame(gains), "tau")
+    adds = clearly_above(low, 0)
+    return _judged(found, run, adds, clearly_below(high, SLIGHT) & ~adds)

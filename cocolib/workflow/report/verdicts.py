@@ -16,6 +16,11 @@ from cocolib.workflow.results.records import Run
 
 CLOSE = 0.03
 """A rate counts as reproduced within this: about the published gap between CNN and MLP."""
+CLEARANCE = 0.03
+"""How far past its threshold the end of a bootstrap interval must lie, to decide anything.
+
+With 2000 resamples, another seed moves such an end by about 0.01.
+"""
 
 
 class Status(enum.StrEnum):
@@ -93,7 +98,10 @@ def relied_on(run: Run, preset: str = "full") -> Run:
         raise NotRun(f"The record of `{run.experiment}` {fault}.")
     for name, values in store.fields(resolve(run.experiment, preset, {})).items():
         compared = isinstance(values, list) and len(values) > 1 and name != "dataset"
-        if compared and (absent := [v for v in values if v not in run.parameters[name]]):
+        if not compared:
+            continue
+        absent = [value for value in values if value not in run.parameters.get(name, [])]
+        if absent:
             raise NotRun(f"The record of `{run.experiment}` lacks {name} = {absent[0]}.")
     _used.get([]).append(run)
     return run
@@ -114,6 +122,16 @@ def reproduced(count: int, total: int = 1, some: Any = Status.MIXED) -> Status:
 
 def holds(count: int, total: int = 1) -> Status:
     return Status.HOLDS if count == total else Status.MIXED if count else Status.FALSE
+
+
+def clearly_above(low: pd.Series, threshold: float) -> pd.Series:
+    """Whether bootstrap intervals with these lower ends lie above a threshold, by `CLEARANCE`."""
+    return low > threshold + CLEARANCE
+
+
+def clearly_below(high: pd.Series, threshold: float) -> pd.Series:
+    """Whether bootstrap intervals with these upper ends lie below a threshold, by `CLEARANCE`."""
+    return high < threshold - CLEARANCE
 
 
 def span(values: pd.Series, form: str = ".3f") -> str:
