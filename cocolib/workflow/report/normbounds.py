@@ -128,8 +128,10 @@ def _photograph_counterexample(found: Verdict) -> Status:
 def _trained_counterexample(found: Verdict) -> Status:
     rows = whole_record("counterexample").table.query("kind == 'Fit'")
     worst = (rows.margin_error + rows.printed_gap).groupby(rows.side).max()
+    seeds = "1 seed" if rows.seed.nunique() == 1 else f"{rows.seed.nunique()} seeds"
     found["True error, as the labels are coin flips"] = "0.50"
     for side, value in worst.items():
         found[f"Printed bound on it, for images of {side} × {side}"] = f"{value:.2f}"
-    found.qualifier = "on larger images"
+    found.qualifier = "on large images of noise"
+    found["Size"] = f"{rows.examples.max():,} images, {rows.epochs.max():.0f} epochs, {seeds}"
     return Status.FALSE if worst.min() < 0.5 else Status.UNDECIDED
