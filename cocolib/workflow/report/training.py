@@ -62,8 +62,8 @@ def _decay_lowers(found: Verdict) -> Status:
 @rule("decay-stops-memorising")
 def _decay_stops_memorising(found: Verdict) -> Status:
     run, rows = largest("decay", "random_labels == 1")
-    by_decay = rows.groupby("decay")[["train_error", "published_train_accuracy"]].mean()
-    errors = by_decay.train_error
+    by_decay = rows.groupby("decay")[["train_accuracy", "published_train_accuracy"]].mean()
+    errors = 1 - by_decay.train_accuracy  # over the last epoch, as the figure has it
     parts = errors[errors.index <= 1e-4].max() <= CLOSE, errors[errors.index > 5e-4].min() >= 0.8
     found["Training accuracy on random labels"] = labelled(1 - errors, ".2f", _AT_DECAY)
     found["Published"] = labelled(by_decay.published_train_accuracy, ".2f", _AT_DECAY)
