@@ -29,8 +29,9 @@ def watched() -> bool:
     kernel = getattr(shell, "kernel", None)
     if kernel is None:
         return False
-    request = kernel.get_parent().get("content", {})
-    return bool(request.get("allow_stdin"))
+    request = kernel.get_parent()
+    moved_a_widget = request.get("header", {}).get("msg_type") == "comm_msg"
+    return moved_a_widget or bool(request.get("content", {}).get("allow_stdin"))
 
 
 def _stream() -> TextIO:

@@ -1,10 +1,11 @@
 """The book's look: one colour, marker and name for each architecture, and common plots."""
 
-import itertools
+import math
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -13,15 +14,31 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatterSciNotation, LogLocator, MaxNLocator, NullLocator
 
 from cocolib.cocomplexity import exact
+from cocolib.cocomplexity.exact.sums import TooLarge
+from cocolib.core.progress import counted, say
 from cocolib.core.usercode import LIVE
 
+Result = TypeVar("Result")
+
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, RED, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#666"
-DARK, LIGHT = "#000001", "#fffffe"
-"""For marks on a colour or a bitmap. True greys are reversed on a dark page, and these are not."""
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+RED = "#D55E00"
+PINK = "#CC79A7"
+GREY = "#666"
 PALETTE = BLUE, ORANGE, GREEN, RED, PINK, GREY
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+# For marks on a colour or a bitmap. True greys are reversed on a dark page, and these are not.
+DARK = "#000001"
+LIGHT = "#fffffe"
+
 PUBLISHED = {"color": "black", "marker": "x", "linestyle": "", "label": "published", "zorder": 3}
+
+# Black and grey are left out, since they mark published values.
+_ARCHITECTURE_COLOURS = BLUE, ORANGE, GREEN, RED, PINK, "#8A5CD6", "#56B4E9", "#999933"
+_ARCHITECTURE_MARKERS = "os^DvPX*<"
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class _Names(dict[Any, str]):
@@ -31,20 +48,33 @@ class _Names(dict[Any, str]):
         return os.path.basename(path).lstrip("_") + colon + code
 
 
-NAMES = _Names(mlp="MLP", cnn="CNN")
+NAMES = _Names(
+    {
+        "mlp": "MLP",
+        "cnn": "CNN",
+        "se-cnn": "SE-CNN",
+        "re-cnn": "RE-CNN",
+        "re-cnn-exact": "exact RE-CNN",
+        "lenet": "LeNet class",
+        "lenet-sequential": "LeNet Sequential",
+    }
+)
 """Each architecture's name as the book prints it."""
-NAMES |= {"se-cnn": "SE-CNN", "re-cnn": "RE-CNN", "re-cnn-exact": "exact RE-CNN"}
-_DRAWN = list(NAMES)
-NAMES |= {"lenet": "LeNet class", "lenet-sequential": "LeNet Sequential"}
+
+# In the order of their colours. Any other architecture joins when it is first drawn.
+_drawn = ["mlp", "cnn", "se-cnn", "re-cnn", "re-cnn-exact"]
 
 
 def style(architecture: str) -> dict[str, Any]:
     """Keywords that draw an architecture as it appears throughout the book."""
-    if architecture not in _DRAWN:
-        _DRAWN.append(architecture)
-    index, colours = _DRAWN.index(architecture), (*PALETTE[:5], "black", "#56B4E9", GREY)
-    marker = "os^DvPX*<"[index % 9]
-    return {"color": colours[index % 8], "marker": marker, "label": NAMES[architecture]}
+    if architecture not in _drawn:
+        _drawn.append(architecture)
+    index = _drawn.index(architecture)
+    return {
+        "color": _ARCHITECTURE_COLOURS[index % len(_ARCHITECTURE_COLOURS)],
+        "marker": _ARCHITECTURE_MARKERS[index % len(_ARCHITECTURE_MARKERS)],
+        "label": NAMES[architecture],
+    }
 
 
 def noise(share: float) -> dict[str, Any]:
@@ -58,7 +88,7 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     """A figure as wide as the page, with `count` axes in rows of `height` inches."""
     columns = min(columns, count)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     figure = Figure(figsize=(7.2, rows * height + 0.4), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for spare in axes[count:]:
@@ -71,10 +101,12 @@ def panels(
 
 
 def _plain_number(value: float, _: float) -> str:
+    """A tick's label: the number in full, or as a power of ten if it is long."""
     if 1e-4 <= value < 1e6:
         return f"{value:,g}"
     factor, _times, power = f"{value:.2e}".partition("e")
-    return f"{float(factor):g}×10{str(int(power)).translate(_RAISED)}".removeprefix("1×")
+    exponent = str(int(power)).translate(_SUPERSCRIPTS)
+    return f"{float(factor):g}×10{exponent}".removeprefix("1×")
 
 
 def _plain_ticks(axis: Axis) -> None:
@@ -102,6 +134,7 @@ def restyle(figure: Figure) -> None:
 
 
 def save(figure: Figure, file: Any, **options: Any) -> None:
+    """Write a figure in the book's style. The options are those of ``savefig``."""
     restyle(figure)
     figure.savefig(file, facecolor="white", **options)
 
@@ -111,7 +144,8 @@ def labelled(figure: Figure) -> dict[str, Any]:
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
-        entries = entries | dict(zip(labels, handles, strict=True)) | entries
+        for label, handle in zip(labels, handles, strict=True):
+            entries.setdefault(label, handle)
     return entries
 
 
@@ -121,33 +155,75 @@ def legend(figure: Figure, *, columns: int = 5) -> None:
 
 
 def key_above(figure: Figure, entries: Mapping[str, Any], columns: int) -> None:
+    """A legend above the panels, from a mark for each label."""
     place: dict[str, Any] = {"loc": "outside upper center", "ncols": columns}
-    for text in figure.legend(list(entries.values()), list(entries), **place).get_texts():
+    key = figure.legend(list(entries.values()), list(entries), **place)
+    for text in key.get_texts():
         text.set_parse_math(False)
 
 
 def band(axes: Axes, x: Sequence[float], rows: Any, **options: Any) -> None:
     """A line through ``rows.value``, shaded from ``rows.low`` to ``rows.high``."""
     (line,) = axes.plot(x, rows["value"], **options)
-    low, high = rows["low"].astype(float), rows["high"].astype(float)
+    low = rows["low"].astype(float)
+    high = rows["high"].astype(float)
     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.18, linewidth=0)
+
+
+def affordable(compute: Callable[[int], Result], sizes: Sequence[int]) -> dict[int, Result]:
+    """An exact result for each sample size, up to the first that would take too long.
+
+    A figure that follows the reader's own problem uses this, and so shows as much as it can.
+
+    Raises:
+        TooLarge: If even the first size is out of reach.
+    """
+    results: dict[int, Result] = {}
+    for size in counted(sizes, len(sizes), "sample sizes"):
+        try:
+            results[size] = compute(size)
+        except TooLarge:
+            if not results:
+                raise
+            break
+    if len(results) < len(sizes):
+        say(f"This stops at m = {max(results)}. Beyond that, the exact sums take over a minute.")
+    return results
+
+
+def _upper_quantile(law: Mapping[Any, Any], delta: float) -> float:
+    """The least value that is exceeded with probability at most δ. The values are in order."""
+    at_most = 0
+    for value, probability in law.items():
+        at_most += probability
+        if 1 - at_most <= delta:
+            return float(value)
+    raise ValueError(f"delta must be at least 0; got {delta}")
 
 
 def bounds_beside_truth(
     axes: Axes, problem: exact.Problem, labels: Mapping[str, str], sizes: range, delta: float
 ) -> None:
-    """Named bounds against m, over bars of the least value that is a valid bound at this δ."""
-    first, needed = next(iter(labels)), []
-    for m in sizes:
-        law = exact.bounded_law(problem, first, m=m)
-        tails = zip(law, itertools.accumulate(law.values()), strict=True)
-        needed.append(next(float(value) for value, below in tails if 1 - below <= delta))
-    axes.bar(sizes, needed, color="#ccc", label=f"the truth: exceeded with probability ≤ {delta:g}")
-    for (name, label), marker in zip(labels.items(), "os^Dv", strict=False):
-        values = [exact.bound(problem, name, m=m, delta=delta) for m in sizes]
-        axes.plot(sizes, values, marker=marker, label=label)
-        if broken := [(m, v) for m, v, n in zip(sizes, values, needed, strict=True) if v < n]:
-            x, y = zip(*broken, strict=True)
-            axes.scatter(x, y, s=70, c="black", marker="x", zorder=3, label="fails")
+    """Draw bounds against m, over bars of the least value that is a valid bound at this δ.
+
+    `labels` has the legend's words for each bound's name. A cross marks where one fails.
+    """
+
+    def truth_and_bounds(m: int) -> list[float]:
+        law = exact.bounded_law(problem, next(iter(labels)), m=m)
+        values = [exact.bound(problem, name, m=m, delta=delta) for name in labels]
+        return [_upper_quantile(law, delta), *values]
+
+    results = affordable(truth_and_bounds, sizes)
+    reached = np.array(list(results))
+    truth, *curves = np.array(list(results.values())).T
+    meaning = f"the truth: exceeded with probability ≤ {delta:g}"
+    axes.bar(reached, truth, color="#ccc", label=meaning)
+    for label, values, marker in zip(labels.values(), curves, "os^Dv", strict=False):
+        axes.plot(reached, values, marker=marker, label=label)
+        fails = values < truth
+        if fails.any():
+            cross: dict[str, Any] = {"s": 70, "c": "black", "marker": "x", "zorder": 3}
+            axes.scatter(reached[fails], values[fails], label="fails", **cross)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="sample size m", ylabel="largest gap")

@@ -21,7 +21,7 @@ _MARKUP = re.compile(r"""[\\`*_{}\[\]<>#!|~$&%@:"'+-]|(?<=\d)[.)](?= )""")
 
 
 def text(markdown: str) -> None:
-    """Prose that holds computed numbers."""
+    """Show prose that holds computed numbers. Pass a user's words through `literal`."""
     display(Markdown(markdown))
 
 
@@ -41,10 +41,13 @@ def literal(text: object) -> str:
     return escaped
 
 
+def _heading(column: Any) -> str:
+    return ", ".join(map(str, column)) if isinstance(column, tuple) else str(column)
+
+
 def _flat(frame: pd.DataFrame) -> pd.DataFrame:
-    """With one row of headings, and the index as columns unless it only numbers the rows."""
-    heads = [", ".join(map(str, h)) if isinstance(h, tuple) else str(h) for h in frame.columns]
-    frame = frame.set_axis(heads, axis="columns")
+    """The table with one row of headings, and its index as columns unless that only counts rows."""
+    frame = frame.set_axis([_heading(column) for column in frame.columns], axis="columns")
     if isinstance(frame.index, pd.RangeIndex):
         return frame
     names = [str(name or "") for name in frame.index.names]
@@ -53,68 +56,77 @@ def _flat(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _csv(rows: pd.DataFrame) -> dict[str, bytes]:
+    """The rows as a file, under its extension. No rows give no file."""
     return {"csv": rows.to_csv(index=False).encode()} if len(rows) else {}
 
 
 def table(rows: Any, caption: str = "", *, digits: int = 3) -> None:
-    """A DataFrame, or anything that makes one. A plain numbered index is left out."""
+    """Show a DataFrame, or anything that makes one. A plain numbered index is left out."""
 
     def written(value: Any) -> str:
-        if pd.isna(value) is True:
+        if pd.isna(value) is True:  # a cell that holds a list gives an array
             return "–"
         return f"{value:.{digits}f}" if pd.api.types.is_float(value) else str(value)
 
     frame = _flat(pd.DataFrame(rows))
     cells = frame.astype(object).map(written)
-    whole = cells.to_html(index=False, border=0, justify="left").replace(" ± ", "&nbsp;±&nbsp;")
-    block = f"<div class='coco-table' style='overflow-x:auto'>{whole}</div>"
-    outputs.framed("table", block, caption, _csv(frame) | {"tex": latex.tabular(cells).encode()})
+    markup = cells.to_html(index=False, border=0, justify="left")
+    markup = markup.replace(" ± ", "&nbsp;±&nbsp;")
+    body = f"<div class='coco-table' style='overflow-x:auto'>{markup}</div>"
+    files = _csv(frame) | {"tex": latex.tabular(cells).encode()}
+    outputs.framed("table", body, caption, files)
 
 
 def download(rows: pd.DataFrame, file: str, words: str) -> None:
-    """A link that saves a table as CSV."""
+    """Show a link that saves a table as CSV."""
     source = outputs.data_link(rows.to_csv(index=False).encode(), "csv")
-    display(HTML(f'<p><a download="{file}" href="{source}">{html.escape(words)}</a></p>'))
+    link = f'<a download="{html.escape(file)}" href="{source}">{html.escape(words)}</a>'
+    display(HTML(f"<p>{link}</p>"))
 
 
-def _image(picture: Figure, alt: str, *, kept: bool) -> tuple[str, dict[str, bytes]]:
-    """Its HTML, and if it is to be `kept` its files. The figure is left laid out for a phone."""
-    contents = {"svg": rendering.file(picture, "svg")}
-    if kept:
-        contents["pdf"] = rendering.file(picture, "pdf")
-    wide, phone = outputs.data_link(rendering.themed(contents["svg"]), "svg"), ""
+def _image(picture: Figure, alt: str, *, with_pdf: bool) -> tuple[str, dict[str, bytes]]:
+    """A figure's HTML and its files. For the site, it is left laid out for a phone."""
+    files = {"svg": rendering.file(picture, "svg")}
+    if with_pdf:
+        files["pdf"] = rendering.file(picture, "pdf")
+    wide = outputs.data_link(rendering.themed(files["svg"]), "svg")
+    markup = f'<img src="{wide}" alt="{html.escape(alt)}" style="width:100%;max-width:48rem">'
     if not watched() and rendering.narrowed(picture):
-        source = outputs.data_link(rendering.themed(rendering.file(picture, "svg")), "svg")
-        phone = f'<source media="(max-width: 600px)" srcset="{source}">'
-    image = f'<img src="{wide}" alt="{html.escape(alt)}" style="width:100%;max-width:48rem">'
-    return f"<picture>{phone}{image}</picture>", contents
+        narrow = outputs.data_link(rendering.themed(rendering.file(picture, "svg")), "svg")
+        markup = f'<source media="(max-width: 600px)" srcset="{narrow}">{markup}'
+    return f"<picture>{markup}</picture>", files
 
 
 def figure(picture: Figure, caption: str, *, alt: str, data: Any = None) -> None:
-    """A figure, with a caption that states the finding and alt text that describes the picture.
+    """Show a figure, with a caption that states the finding and alt text that describes it.
 
     Its CSV has the lines, points and bars that it draws, or else the table `data`.
     """
     rows = rendering.numbers(picture) if data is None else _flat(pd.DataFrame(data))
-    image, contents = _image(picture, alt, kept=True)
-    outputs.framed("figure", image, caption, _csv(rows) | contents)
+    image, files = _image(picture, alt, with_pdf=True)
+    outputs.framed("figure", image, caption, _csv(rows) | files)
 
 
 def slider(
     name: str, frames: Mapping[str, Figure], caption: str, *, alt: str, start: str | None = None
 ) -> None:
-    """A slider over figures drawn in advance. `start` is the frame shown first, and in print."""
+    """Show a slider over figures drawn in advance. `start` is the first shown, and is printed."""
     _frames(name, frames, caption, alt, start or next(iter(frames)))
 
 
 def _frames(
-    name: str, frames: Mapping[str, Figure], caption: str, alt: str, start: str, extra: str = ""
+    name: str, frames: Mapping[str, Figure], caption: str, alt: str, start: str, style: str = ""
 ) -> None:
-    rows = pd.concat(rendering.numbers(f).assign(**{name: key}) for key, f in frames.items())
-    drawn = {k: _image(f, f"{alt} ({name}: {k})", kept=k == start) for k, f in frames.items()}
-    body = sliders.over_frames(name, {key: image for key, (image, _) in drawn.items()}, start)
-    contents = _csv(rows) | drawn[start][1]
-    outputs.framed("figure", extra + body, caption, contents, frame=f"{name}: {start}")
+    """Show a slider whose files are the numbers of every frame and the picture of the first."""
+    numbers = [rendering.numbers(picture).assign(**{name: key}) for key, picture in frames.items()]
+    files = _csv(pd.concat(numbers))
+    images = {}
+    for key, picture in frames.items():
+        images[key], own_files = _image(picture, f"{alt} ({name}: {key})", with_pdf=key == start)
+        if key == start:
+            files |= own_files
+    body = style + sliders.over_frames(name, images, start)
+    outputs.framed("figure", body, caption, files, frame=f"{name}: {start}")
 
 
 def explorer(
@@ -125,59 +137,80 @@ def explorer(
     frames: Sequence[Any],
     controls: Mapping[str, Any],
 ) -> None:
-    """A figure whose sliders compute where there is a kernel, and keep their frames elsewhere.
+    """Show a figure whose sliders compute where there is a kernel, and keep frames elsewhere.
 
-    `controls` has, for each argument of `draw` to vary, a list or a tuple (least, most, step).
-    `frames` are values of the first. Each control starts at the argument's default.
+    Args:
+        draw: Makes the figure. Each control starts at its argument's default.
+        caption: The finding.
+        alt: A description of the picture.
+        frames: The values of the first control to draw in advance.
+        controls: For each argument of `draw` to vary, a list or a tuple (least, most, step).
     """
-    first = next(iter(controls))
-    start = inspect.signature(draw).parameters[first].default
+
+    def key(value: Any) -> str:
+        return f"{value:g}" if isinstance(value, float) else str(value)
+
+    argument = next(iter(controls))
+    start = inspect.signature(draw).parameters[argument].default
     values = list(frames) if start in frames else sorted([start, *frames])
-    keys = [f"{value:g}" if isinstance(value, float) else str(value) for value in values]
-    drawn = {key: draw(**{first: value}) for key, value in zip(keys, values, strict=True)}
-    extra = sliders.TAKE_TURNS if watched() else ""
-    _frames(first.replace("_", " "), drawn, caption, alt, keys[values.index(start)], extra)
+    drawn = {key(value): draw(**{argument: value}) for value in values}
+    style = sliders.FRAMES_OR_LIVE if watched() else ""
+    _frames(argument.replace("_", " "), drawn, caption, alt, key(start), style)
     if watched():
         sliders.live(draw, controls, lambda picture: figure(picture, caption, alt=alt))
 
 
 def runs(run: Run) -> Iterator[tuple[str, Run]]:
     """The recorded runs, largest first, and then this one: each with a label, to draw alike."""
-    found = [each for paper in (True, False) if (each := records.load(run.experiment, paper=paper))]
-    for recorded in found:
-        yield f"Recorded run ({recorded.size})", recorded
-    if not found:
+    loaded = [records.load(run.experiment, paper=paper) for paper in (True, False)]
+    recorded = [each for each in loaded if each is not None]
+    for each in recorded:
+        yield f"Recorded run ({each.size})", each
+    if not recorded:
         text("*This experiment has no recorded run.*")
-    if "diverged" in run.table and (count := run.table.diverged.sum()):
-        text(f"**{count} of this chapter's {len(run.units)} runs diverged.** Try a smaller `lr`.")
-        if count == len(run.units):
+
+    diverged = run.table.diverged.sum() if "diverged" in run.table else 0
+    if diverged:
+        total = len(run.units)
+        text(f"**{diverged} of this chapter's {total} runs diverged.** Try a smaller `lr`.")
+        if diverged == total:
             return
     yield f"This run ({run.size})", run
 
 
+def unedited_presets() -> tuple[str, ...]:
+    """The presets that are no choice of the reader's. A build may also use ``smoke``."""
+    return ("quick",) if watched() else ("quick", "smoke")
+
+
+def _is_edited(run: Run) -> bool:
+    """Whether the reader chose anything about this run, other than its device."""
+    any_device = {"device": ""}
+    defaults = [store.fields(resolve(run.experiment, name, {})) for name in unedited_presets()]
+    return all(run.parameters | any_device != default | any_device for default in defaults)
+
+
 def opening(shown: Sequence[tuple[str, Run]]) -> list[tuple[str, Run]]:
     """Those of `runs` to draw at the top: the first, and before it this run if it was edited."""
-    (label, run), anywhere = shown[-1], {"device": ""}
-    usual = [store.fields(resolve(run.experiment, name, {})) for name in ("smoke", "quick")]
-    edited = run.parameters | anywhere not in [each | anywhere for each in usual]
-    if edited and len(shown) > 1 and label.startswith("This run"):
+    label, run = shown[-1]
+    if len(shown) > 1 and label.startswith("This run") and _is_edited(run):
         return [shown[-1], shown[0]]
     return [shown[0]]
 
 
 def verdict(*names: str) -> None:
-    """These claims, each with its verdict and the numbers behind it."""
+    """Show these claims, each with its verdict and the numbers behind it."""
     known = {claim.name: claim for claim in claims.all_claims()}
     ledger.cards([known[choice("claim", name, known)] for name in names])
 
 
 def verdicts(chapter: str | None = None, *, part: str = "") -> None:
-    """The verdicts on a chapter's claims, or on those of a `part` of the book."""
+    """Show the verdicts on a chapter's claims, or on those of a `part` of the book."""
     listed = [claim for claim in claims.all_claims() if chapter in (None, claim.chapter)]
     ledger.table([claim for claim in listed if claim.chapter.startswith(part)], chapter or "index")
 
 
 def headlines(story: str) -> None:
-    """For the first page, the claims that carry one part of the story."""
+    """Show, for the first page, the claims that carry one part of the story."""
     listed = [claim for claim in claims.all_claims() if claim.story == story]
     ledger.table(listed, "index", headlines=True)

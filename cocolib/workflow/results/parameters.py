@@ -7,7 +7,7 @@ import re
 import tomllib
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,12 @@ from cocolib.experiments.normbounds import runs
 from cocolib.experiments.registry import REGISTRY
 
 PRESETS = ("smoke", "quick", "full", "paper")
-_TABLES = tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
 EXPERIMENTS = tuple(REGISTRY)
-_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True)
-_FLAGS |= dict.fromkeys(("false", "no", "off", "0"), False)
+
+_TABLES = tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
+_TRUE = ("true", "yes", "on", "1")
+_FALSE = ("false", "no", "off", "0")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},0\d\d(,\d{3})*")  # 1,000 is no list, as 10,100 may be
 
 
 def unset(value: Any) -> bool:
@@ -36,24 +38,35 @@ def unset(value: Any) -> bool:
 
 def check_commas(text: str) -> None:
     """Refuse a list in which a comma may be part of a number, as in 0,001 or 1,024."""
-    if found := re.search(r"(?<![\w.])\d+,0\d+", text):
+    found = re.search(r"(?<![\w.])\d+,0\d+", text)
+    if found:
         raise ValueError(
             f"is {found[0]} one number or several? Write decimals with a point, and thousands "
             "with no comma."
         )
 
 
+def _is_one_path(text: str) -> bool:
+    """Whether the text names one file, or one thing in a file, whatever commas its path holds."""
+    if os.path.exists(text):
+        return True
+    file, _, rest = text.partition(":")
+    return os.path.exists(file) and len(rejoined(rest.split(","), ",")) == 1
+
+
 def _items(value: Any) -> list[Any]:
+    """The items of a list, which may be written as text. A single value is a list of one."""
     if not isinstance(value, str):
         several = isinstance(value, list | tuple | set | range) and not is_pair(value)
         return list(value) if several else [value]
-    file, _, rest = value.partition(":")
-    if os.path.exists(value) or (os.path.exists(file) and len(rejoined(rest.split(","), ",")) == 1):
+    if _is_one_path(value):
         return [value]
     text = re.sub(r"(?s)^[\[(](.*)[\])]$", r"\1", value.strip())
     check_commas(text)
-    commas = "," in text or os.sep in text
-    items = rejoined(text.split(","), ",") if commas else rejoined(text.split(), " ")
+    if "," in text or os.sep in text:  # a path may hold spaces
+        items = rejoined(text.split(","), ",")
+    else:
+        items = rejoined(text.split(), " ")
     return [item.strip().strip("'\"") for item in items if item.strip()]
 
 
@@ -63,55 +76,128 @@ def _split_of(splits: Mapping[str, Any], split: str) -> Any:
     return splits[split]
 
 
-def _name_of(value: Any, name: str) -> Any:
+def name_of(value: Any, parameter: str) -> Any:
     """A name for an object that stands where a name may. Any other value is left as it is."""
-    data = isinstance(value, Dataset | torch.utils.data.Dataset | Mapping) or is_pair(value)
-    if name == "dataset" and data:
+    is_data = isinstance(value, Dataset | torch.utils.data.Dataset | Mapping) or is_pair(value)
+    if parameter == "dataset" and is_data:
         splits = value if isinstance(value, Mapping) else {"train": value}
         return usercode.live(functools.partial(_split_of, splits), "images")
-    if not callable(value):
-        return value
-    label = getattr(getattr(value, "func", value), "__name__", type(value).__name__)
-    return usercode.live(value, repr(value) if isinstance(value, Affine) else label)
+    if isinstance(value, Affine):
+        return usercode.live(value, repr(value))
+    if callable(value):
+        function = value.func if isinstance(value, functools.partial) else value
+        return usercode.live(value, getattr(function, "__name__", type(value).__name__))
+    return value
+
+
+def _refusal(name: str, wanted: str, value: Any) -> ValueError:
+    message = f"{name} must be {wanted}; got {value!r:.80}"
+    if isinstance(value, str | list | tuple) and re.search(r"\d,", str(value)):
+        message += ". Give one, with no comma; a decimal takes a point."
+    return ValueError(message)
+
+
+def _read_text(value: Any, name: str) -> str:
+    """A name. Papermill and YAML turn one such as ``0``, a layer of a Sequential, into a number."""
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value).strip()
+    if isinstance(value, float) and not value.is_integer():
+        raise ValueError(
+            f"{name} arrived as the number {value}, which may stand for {value} or {value}0. "
+            f"Put it in quotes, or give it to papermill as -r {name} VALUE."
+        )
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    raise _refusal(name, "a name", value)
+
+
+def _read_flag(value: Any, name: str) -> bool:
+    text = str(value).strip().lower()
+    if text not in _TRUE + _FALSE:
+        raise _refusal(name, "true or false", value)
+    return text in _TRUE
+
+
+def _read_number(value: Any, name: str) -> float:
+    try:
+        return float(str(value))
+    except ValueError:
+        raise _refusal(name, "a number", value) from None
+
+
+def _read_whole_number(value: Any, name: str) -> int:
+    text = str(value).strip()
+    if _THOUSANDS.fullmatch(text):
+        text = text.replace(",", "")
+    if text.isdecimal():
+        return int(text)  # a float would round a large seed
+    try:
+        number = float(text)
+    except ValueError:
+        raise _refusal(name, "a whole number", value) from None
+    if not number.is_integer():
+        raise _refusal(name, "a whole number", value)
+    return int(number)
+
+
+_READERS: dict[type, Callable[[Any, str], Any]] = {
+    str: _read_text,
+    bool: _read_flag,
+    float: _read_number,
+    int: _read_whole_number,
+}
 
 
 def read(value: Any, kind: Any, name: str) -> Any:
-    """Read `value` as the type `kind`, however a shell, YAML or papermill has mangled it.
+    """Read `value` as the type `kind`, however a shell, YAML or papermill has passed it on.
 
-    >>> read("[8, 16]", tuple[int, ...], "widths"), read("1e3", int, "m"), read("false", bool, "x")
-    ((8, 16), 1000, False)
+    Args:
+        value: What the user gave.
+        kind: A plain type, a tuple of one, an optional one, or one annotated with its check.
+        name: The parameter's name, for errors.
+
+    Examples:
+        >>> read("[8, 16]", tuple[int, ...], "widths")
+        (8, 16)
+        >>> read("1e3", int, "m"), read("false", bool, "balanced"), read(0, str, "layer")
+        (1000, False, '0')
     """
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    if origin is None:
+        return _READERS[kind](value, name)
+    inner, *others = typing.get_args(kind)
     if origin is typing.Annotated:
-        value = _name_of(value, name) if parts[0] is str else value
-        return parts[1](read(value, parts[0], name), name)
+        check = others[0]
+        if inner is str:
+            value = name_of(value, name)
+        return check(read(value, inner, name), name)
     if origin in (typing.Union, types.UnionType):
-        return None if unset(value) else read(value, parts[0], name)
-    if origin is tuple:
-        if not (items := _items(value)):
-            raise ValueError(f"{name} is empty; give at least one value")
-        return tuple(dict.fromkeys(read(item, parts[0], name) for item in items))
-    if kind is str and isinstance(value, str | os.PathLike):
-        return os.fspath(value).strip()
-    text = str(value).strip().lower()
-    if kind is bool and text in _FLAGS:
-        return _FLAGS[text]
-    if kind in (int, float):
-        if kind is int and re.fullmatch(r"[1-9]\d{0,2},0\d\d(,\d{3})*", text):
-            text = text.replace(",", "")  # 1,000 is no list, as 10,100 may be
-        try:
-            number = int(text) if text.isdecimal() else float(text)
-            if kind is float or number == int(number):
-                return kind(number)
-        except (ValueError, OverflowError):
-            pass
-    wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "a name"}[kind]
-    hint = ". Give one, with no comma; a decimal takes a point." if re.search(r"\d,", text) else ""
-    raise ValueError(f"{name} must be {wanted}; got {value!r:.80}{hint}")
+        return None if unset(value) else read(value, inner, name)
+    items = [read(item, inner, name) for item in _items(value)]
+    if not items:
+        raise ValueError(f"{name} is empty; give at least one value")
+    return tuple(dict.fromkeys(items))
 
 
 def parameter_class(experiment: str | None) -> type[Parameters]:
-    return REGISTRY[choice("experiment", experiment, REGISTRY)] if experiment else Parameters
+    """The class of an experiment's parameters. With no experiment, those of every chapter."""
+    if not experiment:
+        return Parameters
+    return REGISTRY[choice("experiment", experiment, REGISTRY)]
+
+
+def _preset_values(experiment: str | None, preset: str, optimiser: Any) -> dict[str, Any]:
+    """A preset's values. Those of an experiment override those that it shares with others."""
+    is_training = issubclass(parameter_class(experiment), runs.Parameters)
+    training = _TABLES["runs"] if is_training else {}
+    layers = ["all", "full", "paper"] if preset == "paper" else ["all", preset]
+    values: dict[str, Any] = {}
+    for tables in (_TABLES, training, _TABLES.get(experiment or "", {})):
+        for layer in layers:
+            values |= tables.get(layer, {})
+    if not unset(optimiser) and "sgd" not in str(optimiser).lower():
+        values |= training.get("adaptive", {})
+    return values
 
 
 def resolve(experiment: str | None, preset: str, given: Mapping[str, Any]) -> Parameters:
@@ -121,16 +207,10 @@ def resolve(experiment: str | None, preset: str, given: Mapping[str, Any]) -> Pa
     for name in given:
         if name not in names:
             raise unknown("parameter", name, names)
-    preset = "canary" if preset == "canary" else choice("preset", preset, PRESETS)
-    chain = ["all", "full", "paper"] if preset == "paper" else ["all", preset]
-    values: dict[str, Any] = {}
-    shared = _TABLES["runs"] if issubclass(kind, runs.Parameters) else {}
-    for tables in (_TABLES, shared, _TABLES.get(experiment or "", {})):
-        for link in chain:
-            values |= tables.get(link, {})
-    optimiser = given.get("optimiser")
-    if not (unset(optimiser) or "sgd" in str(optimiser).lower()):
-        values |= shared.get("adaptive", {})
+    if preset != "canary":  # which guards the records, and is not offered to users
+        preset = choice("preset", preset, PRESETS)
+
+    values = _preset_values(experiment, preset, given.get("optimiser"))
     values |= {name: value for name, value in given.items() if not unset(value)}
     hints = typing.get_type_hints(kind, include_extras=True)
     return kind(**{name: read(values[name], hints[name], name) for name in names if name in values})
