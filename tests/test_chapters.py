@@ -13,6 +13,7 @@ import pytest
 import cocolib
 from cocolib._moved import successors
 from cocolib.core.usercode import imports
+from cocolib.workflow import spelling
 from cocolib.workflow.jupyter import notebooks
 from cocolib.workflow.jupyter.cells import tags
 from cocolib.workflow.results.parameters import EXPERIMENTS, parameter_class
@@ -105,3 +106,11 @@ def test_each_exercise_has_a_solution_that_starts_with_its_reasoning(name):
     for cell, after in zip(cells, [*cells[1:], None], strict=True):
         if "{admonition} Exercise" in cell.source:
             assert "solution" in tags(after) and after.cell_type == "markdown", cell.source
+
+
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_no_cell_is_taken_for_a_misspelt_parameter_when_the_first_ones_are_run_again(name):
+    cells = [c for c in nbformat.read(CHAPTERS[name], 4).cells if c.cell_type == "code"]
+    history = [cell.source for cell in cells if not tags(cell) & {"check", "solution"}]
+    parameters = sorted(bound_in(history[0]))
+    spelling.check(dict.fromkeys(parameters) | {"In": history}, [*parameters, "seed", "device"])

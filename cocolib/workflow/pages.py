@@ -4,6 +4,7 @@ import functools
 import json
 import posixpath
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ class Page:
 
     @functools.cached_property
     def cells(self) -> list[dict[str, Any]]:
+        """The cells, each with its source as one string. A Markdown file is one cell."""
         text = self.path.read_text(encoding="utf-8")
         if self.path.suffix == ".md":
             return [{"cell_type": "markdown", "metadata": {}, "source": text}]
@@ -33,10 +35,12 @@ class Page:
 
     @property
     def prose(self) -> str:
+        """The text of all the Markdown cells."""
         return "\n\n".join(c["source"] for c in self.cells if c["cell_type"] == "markdown")
 
     @property
     def title(self) -> str:
+        """The first top-level heading."""
         return re.findall(r"^# (.+)", self.prose, re.MULTILINE)[0]
 
 
@@ -45,33 +49,45 @@ def names_in(match: re.Match[str]) -> list[str]:
     return [match[1]] if match[1] else re.findall(r"[\w-]+", match[0])
 
 
+def _files(entry: Mapping[str, Any]) -> Iterator[str]:
+    """The file of an entry in ``_toc.yml``, and then those of the entries nested in it."""
+    if "file" in entry:
+        yield entry["file"]
+    for key in ("chapters", "sections", "entries"):
+        for nested in entry.get(key, []):
+            yield from _files(nested)
+
+
 def contents(source: Path = SOURCE) -> dict[str, Page]:
-    """Every page, in reading order."""
+    """Every page by its name, in reading order."""
     toc = yaml.safe_load((source / "_toc.yml").read_text(encoding="utf-8"))
-    listed = [(toc["root"], "")]
+    captions = {toc["root"]: ""}
     for part in toc.get("parts", [toc]):
-        entries = part.get("chapters", part.get("entries", []))
-        listed += [(entry["file"], part.get("caption", "")) for entry in entries]
+        captions |= dict.fromkeys(_files(part), part.get("caption", ""))
+
     pages = {}
-    for file, part in listed:
-        notebook, name = source / f"{file}.ipynb", file.removeprefix("book/")
-        pages[name] = Page(name, part, notebook if notebook.exists() else source / f"{file}.md")
+    for file, caption in captions.items():
+        name = file.removeprefix("book/")
+        path = source / f"{file}.ipynb"
+        if not path.exists():
+            path = source / f"{file}.md"
+        pages[name] = Page(name, caption, path)
     return pages
 
 
 @functools.cache
 def labels(source: Path = SOURCE) -> dict[str, tuple[str, str]]:
-    """For each label, its page and the first label in that place."""
-    return {
-        name: (page.name, names_in(match)[0])
-        for page in contents(source).values()
-        for match in LABELS.finditer(page.prose)
-        for name in names_in(match)
-    }
+    """For each label, its page and the first of the labels that stand in the same place."""
+    places = {}
+    for page in contents(source).values():
+        for match in LABELS.finditer(page.prose):
+            names = names_in(match)
+            places |= dict.fromkeys(names, (page.name, names[0]))
+    return places
 
 
 def link(start: str, page: str, label: str = "") -> str:
-    """From one page to another, as JupyterLab follows it. There a label is the id of a cell.
+    """A link from one page to another for JupyterLab, where a label is the id of a cell.
 
     >>> link("theory/orbits", "normbounds/audit", "erratum")
     '../normbounds/audit.ipynb#cell-id=erratum'

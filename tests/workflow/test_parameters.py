@@ -1,3 +1,4 @@
+import contextlib
 import typing
 
 import pytest
@@ -17,6 +18,8 @@ from cocolib.workflow.results.parameters import EXPERIMENTS, parameter_class, re
         ("invariance", "dataset", ["STL-10", "stl_10"], ("stl10",)),
         ("invariance", "architectures", ["CNN,SE-CNN", '["cnn", "se_cnn"]'], ("cnn", "se-cnn")),
         ("invariance", "device", ["CPU"], "cpu"),
+        ("report", "layer", [0, "0"], "0"),
+        ("report", "layer", [2.0, "2.0"], "2.0"),
         ("invariance", "m", [None, "None", "null"], 200),
     ],
 )
@@ -67,3 +70,57 @@ def test_every_size_has_a_limit(experiment):
         if whole and name not in no_sizes:
             with pytest.raises(ValueError, match="the limit is"):
                 resolve(experiment, "smoke", {name: 10**12})
+
+
+def test_a_name_that_arrives_as_a_fraction_is_refused_since_it_may_have_lost_a_zero():
+    with pytest.raises(ValueError, match="-r layer"):
+        resolve("report", "smoke", {"layer": 1.10})
+
+
+FIRST_CELL = 'preset = "smoke"\nm = None\nbatches = None\nseed = None\n'
+CALL = 'Chapter(globals(), "invariance")'
+
+
+def chapter_after(*cells):
+    """The chapter, in a kernel that has run these cells. Its earlier calls are only noted."""
+    namespace = {"In": ["", *cells, CALL]}
+    for cell in cells:
+        if cell != CALL:
+            with contextlib.suppress(SyntaxError):
+                exec(cell, namespace)
+    return Chapter(namespace, "invariance")
+
+
+@pytest.mark.parametrize(
+    "cells, meant",
+    [
+        (['presett = "smoke"'], "preset"),
+        (['preset="quick"\nsede = 3'], "seed"),
+        (["m = 5; bathces: int = 3"], "batches"),
+        (["m, Seed = 5, 3"], "seed"),
+        ([FIRST_CELL.replace("batches", "batchs")], "batches"),
+        ([FIRST_CELL, FIRST_CELL.replace("seed", "sed")], "seed"),
+        ([FIRST_CELL + "sede = 3", CALL], "seed"),
+        ([FIRST_CELL + "sede = 3", "# Parameters\nm = 5"], "seed"),
+        ([FIRST_CELL + "sede = 3", "m = 5", "def make(): pass"], "seed"),
+        ([FIRST_CELL, "sede = 3"], "seed"),
+    ],
+)
+def test_a_misspelt_parameter_is_refused_with_the_name_that_was_meant(cells, meant):
+    with pytest.raises(ValueError, match=f"Did you mean '{meant}'"):
+        chapter_after(*cells)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [FIRST_CELL + "few = 3\nm = few"],
+        [FIRST_CELL + "few = 3", "m = few"],
+        [FIRST_CELL + "m = 3", "notes = 'mine'"],
+        [FIRST_CELL + "sede = 3", CALL, FIRST_CELL + "m = 3"],
+        [FIRST_CELL, "mm = 3\nsede = 1", CALL, "m = 3"],
+        [FIRST_CELL + "m = 3", "m = = 4"],
+    ],
+)
+def test_a_readers_own_variable_or_a_corrected_slip_is_allowed(cells):
+    assert chapter_after(*cells).parameters.m == 3

@@ -7,10 +7,14 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
+from markdown_it import MarkdownIt
+from matplotlib.colors import to_rgb
 
+from cocolib.cocomplexity.exact import sums
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.report import figures, latex, outputs, rendering, show
-from cocolib.workflow.results import store
+from cocolib.workflow.results import runner, store
 from cocolib.workflow.results.parameters import resolve
 from cocolib.workflow.results.records import Run
 
@@ -122,12 +126,33 @@ def test_an_edited_run_is_drawn_before_the_record(preset, given, first):
     assert show.opening(both) == both[first::-1]
 
 
-def test_a_name_in_the_first_cell_is_a_misspelling_unless_the_cell_uses_it():
-    cell = 'preset = "smoke"\nfew = 3\nm = few\n'
-    given = {"preset": "smoke", "m": 3, "batches": None}
-    assert Chapter(given | {"In": [cell]}, "invariance").parameters.m == 3
-    with pytest.raises(ValueError, match="Did you mean 'batches'"):
-        Chapter(given | {"In": [cell + "bathces = 2"]}, "invariance")
+def test_a_readers_networks_are_never_drawn_in_a_grey_as_published_values_are():
+    for number in range(10):
+        red, green, blue = to_rgb(figures.style(f"net.py:make{number}")["color"])
+        assert not red == green == blue
+
+
+@pytest.mark.parametrize(
+    "name", ["a`b`c", "<b>net</b>", "__init__.py:*x*", "[a](b)", "&amp; |", "$a$ \\(b\\)", "1. # x"]
+)
+def test_a_literal_name_reads_the_same_once_its_markdown_is_rendered(name):
+    page = BeautifulSoup(MarkdownIt().render(show.literal(name)), "html.parser")
+    assert page.text.strip() == name
+    assert {tag.name for tag in page.find_all()} <= {"p", "code"}
+
+
+def test_a_figure_of_exact_values_stops_before_the_first_size_out_of_reach(capsys):
+    def square(m):
+        sums.afford(10**m, "A square")
+        return m * m
+
+    assert figures.affordable(square, range(5)) == {0: 0, 1: 1}
+    assert "stops at m = 1" in capsys.readouterr().err
+
+
+def test_a_figure_of_exact_values_fails_if_no_size_is_within_reach():
+    with pytest.raises(sums.TooLarge):
+        figures.affordable(lambda m: sums.afford(1e9, "A sum"), range(5))
 
 
 def test_an_interrupt_in_a_notebook_says_in_a_line_that_the_work_is_kept(monkeypatch, tmp_path):
@@ -139,3 +164,15 @@ def test_an_interrupt_in_a_notebook_says_in_a_line_that_the_work_is_kept(monkeyp
         Chapter({"preset": "smoke", "cache": tmp_path}, "generators").run()
     (line,) = caught.value._render_traceback_()
     assert "work is kept" in line
+
+
+@pytest.mark.parametrize("earlier", ["finished", "partly done"])
+def test_a_resumed_run_says_so(earlier, tmp_path, capsys):
+    cache = store.Cache(tmp_path)
+    first, *others = units = resolve("generators", "smoke", {}).units()
+    runner.announce(units, len(units), cache)
+    assert "Resuming" not in capsys.readouterr().err
+    if earlier == "partly done":
+        cache.checkpoint(first).touch()
+    runner.announce(others if earlier == "finished" else units, len(units), cache)
+    assert f"1 {earlier}" in capsys.readouterr().err

@@ -18,43 +18,84 @@ from cocolib.workflow import pages
 CITED = "works-cited"
 """The id of the cell that lists a page's references."""
 
-_BOX = re.compile(r"^(:{3,})\{([\w:]+)\} ?(.*)\n((?::\w+:.*\n)*)((?s:.*?))\n\1$", re.MULTILINE)
+_BOX = re.compile(
+    r"^(?P<fence>:{3,})\{(?P<kind>[\w:]+)\} ?(?P<title>.*)\n"
+    r"(?P<options>(?::\w+:.*\n)*)(?P<body>(?s:.*?))\n(?P=fence)$",
+    re.MULTILINE,
+)
 _AUTODOC = re.compile(r"\.\. auto(\w+):: (\S+)(?:\n +:members: (.+))?")
+_LINK_INTO_SITE = re.compile(r'<a href="(?!\w+:|#)[^"]*">(.*?)</a>')
+_SHELL_BLOCK = re.compile(r"```bash\n(.*?)```", re.DOTALL)
+_CHAPTER_PATH = re.compile(r"(?<![\w/])book/(?=[\w/]+\.ipynb)")
 
 
 def _box(match: re.Match[str]) -> str:
-    _, kind, title, options, body = match.groups()
-    body = _BOX.sub(_box, body)
+    """An admonition, theorem or definition as a fold, or as one of Jupyter's coloured boxes."""
+    kind, title, options = match["kind"], match["title"], match["options"]
+    body = _BOX.sub(_box, match["body"])
     if kind != "admonition":
-        title = ": ".join(filter(None, [kind.removeprefix("prf:").capitalize(), title]))
+        heading = kind.removeprefix("prf:").capitalize()
+        title = f"{heading}: {title}" if title else heading
     if "dropdown" in options:
         return f"<details><summary><b>{title}</b></summary>\n\n{body}\n\n</details>"
-    look = "success" if "tip" in options else "warning" if kind == "warning" else "info"
-    return f'<div class="alert alert-{look}">\n\n**{title}**\n\n{body}\n\n</div>'
+    if "tip" in options:
+        colour = "success"
+    elif kind == "warning":
+        colour = "warning"
+    else:
+        colour = "info"
+    return f'<div class="alert alert-{colour}">\n\n**{title}**\n\n{body}\n\n</div>'
+
+
+def _summary(path: str) -> str:
+    """A list item with a dotted name, and the first paragraph of its docstring if it has one."""
+    found = pkgutil.resolve_name(path)
+    docstring = inspect.getdoc(found) if callable(found) or inspect.ismodule(found) else None
+    first_paragraph = (docstring or "").split("\n\n")[0]
+    return " ".join([f"- `{path}`", *first_paragraph.splitlines()])
 
 
 def _summaries(match: re.Match[str]) -> str:
-    """In place of autodoc's entries, each name with the first line of its docstring."""
-    lines = []
+    """A list of summaries, in place of a block of autodoc's directives."""
+    paths = []
     for kind, name, members in _AUTODOC.findall(match[1]):
-        listed = members.split(", ") if kind == "module" and members else []
-        for path in [f"{name}.{member}" for member in listed] or [name]:
-            found = pkgutil.resolve_name(path)
-            doc = inspect.getdoc(found) if callable(found) or inspect.ismodule(found) else ""
-            lines.append(" ".join([f"- `{path}`", *(doc or "").split("\n\n")[0].splitlines()]))
-    return "\n".join(lines)
+        if kind == "module" and members:
+            paths += [f"{name}.{member}" for member in members.split(", ")]
+        else:
+            paths.append(name)
+    return "\n".join(map(_summary, paths))
+
+
+def _commands(match: re.Match[str]) -> str:
+    """A block of shell commands, made to run on the reader's copies of the chapters."""
+    commands, changes = _CHAPTER_PATH.subn("", match[1])
+    if changes:
+        commands = f"# In the folder that holds start.ipynb\n{commands}"
+    return f"```bash\n{commands}```"
+
+
+@dataclass(frozen=True)
+class _Work:
+    """An entry of the bibliography."""
+
+    authors: str
+    year: str
+    in_full: str
 
 
 @functools.cache
-def _works(source: Path) -> dict[str, tuple[str, str, str]]:
-    """For each key of the bibliography, its authors in short, its year, and its whole entry."""
-    entries, works = Parser().parse_file(str(source / "book/references.bib")).entries, {}
-    for whole in Style().format_entries(list(entries.values())):
-        entry = entries[whole.key]
+def _works(source: Path) -> dict[str, _Work]:
+    """The bibliography by key, in the order of the authors' names."""
+    entries = Parser().parse_file(str(source / "book/references.bib")).entries
+    works = {}
+    for formatted in Style().format_entries(list(entries.values())):
+        entry = entries[formatted.key]
         names = [str(Text(" ").join(person.rich_last_names)) for person in entry.persons["author"]]
-        who = f"{names[0]} et al." if len(names) > 2 else " and ".join(names)
-        text = whole.text.render(Backend()).replace("\n", " ")
-        works[whole.key] = who, entry.fields.get("year", "undated"), text
+        works[formatted.key] = _Work(
+            authors=f"{names[0]} et al." if len(names) > 2 else " and ".join(names),
+            year=entry.fields.get("year", "undated"),
+            in_full=formatted.text.render(Backend()).replace("\n", " "),
+        )
     return works
 
 
@@ -67,28 +108,40 @@ class Writer:
     cited: list[str] = field(default_factory=list)
 
     def convert(self, text: str) -> str:
-        text = re.sub(r"\{(?:prf:ref)\}`([^`]*) <([\w-]+)>`", r"[\1](#\2)", text)
-        text = re.sub(r"\{download\}`([^`]*) <([^`]*)>`", r"[\1](\2)", text)
-        text = re.sub(r"\]\(([\w./-]+)\.md\)", r"](\1.ipynb)", text)
-        text = re.sub(r"\]\(#([\w-]+)\)", self._link, text)
+        """Some of the page's MyST as Markdown, whose links and commands work among the copies."""
+        text = self._links(text)
+        text = _SHELL_BLOCK.sub(_commands, text)
         text = re.sub(r"\{cite:([pt])\}`([^`]*)`", self._citation, text)
         text = re.sub(r"(?s)```\{eval-rst\}(.*?)```", _summaries, text)
         text = text.replace("```{bibliography}\n```", self.listed(_works(self.source)))
-        return _BOX.sub(_box, re.sub(r"(?m)^\([\w-]+\)=\n", "", text)).strip()
+        text = re.sub(r"(?m)^\([\w-]+\)=\n", "", text)  # a label has become its cell's id
+        return _BOX.sub(_box, text).strip()
 
-    def _link(self, match: re.Match[str]) -> str:
-        if not (place := pages.labels(self.source).get(match[1])):
+    def listed(self, keys: Collection[str]) -> str:
+        """These works in full, by author."""
+        works = _works(self.source)
+        return "\n".join(f"- {work.in_full}" for key, work in works.items() if key in keys)
+
+    def _links(self, text: str) -> str:
+        text = _LINK_INTO_SITE.sub(r"\1", text)  # only the built site has such a file
+        text = re.sub(r"\{prf:ref\}`([^`]*) <([\w-]+)>`", r"[\1](#\2)", text)
+        text = re.sub(r"\{download\}`([^`]*) <([^`]*)>`", r"[\1](\2)", text)
+        text = re.sub(r"\]\(([\w./-]+)\.md\)", r"](\1.ipynb)", text)
+        return re.sub(r"\]\(#([\w-]+)\)", self._link_to_label, text)
+
+    def _link_to_label(self, match: re.Match[str]) -> str:
+        place = pages.labels(self.source).get(match[1])
+        if place is None:
             raise ValueError(f"{self.page} links to #{match[1]}, and no page has that label")
         return f"]({pages.link(self.page, *place)})"
 
     def _citation(self, match: re.Match[str]) -> str:
-        links, form = [], "{} ({})" if match[1] == "t" else "{}, {}"
+        in_text = match[1] == "t"
+        target = pages.link(self.page, self.page, CITED)
+        links = []
         for key in match[2].replace(" ", "").split(","):
             self.cited.append(key)
-            words = form.format(*_works(self.source)[key][:2])
-            links.append(f"[{words}]({pages.link(self.page, self.page, CITED)})")
-        return "; ".join(links) if match[1] == "t" else f"({'; '.join(links)})"
-
-    def listed(self, keys: Collection[str]) -> str:
-        """These works in full, by author."""
-        return "\n".join(f"- {work[2]}" for key, work in _works(self.source).items() if key in keys)
+            work = _works(self.source)[key]
+            words = f"{work.authors} ({work.year})" if in_text else f"{work.authors}, {work.year}"
+            links.append(f"[{words}]({target})")
+        return "; ".join(links) if in_text else f"({'; '.join(links)})"

@@ -13,18 +13,20 @@ from IPython.display import display
 
 _ORIGIN = re.compile(r"((?:Recorded run|This run|Published)(?: \(.*?\))?)(?:[.:,] |\.?$)(.*)", re.S)
 LINK = re.compile(r'<a download="[^"]*\.(\w+)" href="data:[^,]*,([^"]*)">')
-_FORMATS = {
-    "csv": ("CSV", "text/csv"),
-    "svg": ("SVG", "image/svg+xml"),
-    "pdf": ("PDF", "application/pdf"),
-    "tex": ("LaTeX", "text/x-tex"),
+_FORMAT_NAMES = {"csv": "CSV", "svg": "SVG", "pdf": "PDF", "tex": "LaTeX"}
+_MEDIA_TYPES = {
+    "csv": "text/csv",
+    "svg": "image/svg+xml",
+    "pdf": "application/pdf",
+    "tex": "text/x-tex",
 }
 _SMALL = "margin:0.3rem 0;font-size:0.85rem;text-align:left"
 END_OF_FILES = "<!-- end of files -->"
 
 
 def data_link(content: bytes, extension: str) -> str:
-    return f"data:{_FORMATS[extension][1]};base64,{base64.b64encode(content).decode()}"
+    """A URL that holds a whole file."""
+    return f"data:{_MEDIA_TYPES[extension]};base64,{base64.b64encode(content).decode()}"
 
 
 def titled(caption: str) -> tuple[str, str]:
@@ -33,9 +35,13 @@ def titled(caption: str) -> tuple[str, str]:
     >>> titled("This run (MNIST, reduced): errors by epoch.")
     ('This run (MNIST, reduced)', 'Errors by epoch.')
     """
-    if not (found := _ORIGIN.fullmatch(caption)):
+    found = _ORIGIN.fullmatch(caption)
+    if not found:
         return "", caption
-    return found[1], re.sub(r"^[a-z](?=[a-z])", lambda first: first[0].upper(), found[2])
+    title, rest = found.groups()
+    if re.match(r"[a-z]{2}", rest):  # a word, where a single letter would be a symbol
+        rest = rest[0].upper() + rest[1:]
+    return title, rest
 
 
 def framed(
@@ -47,8 +53,9 @@ def framed(
     """
     title, rest = titled(caption)
     links = " · ".join(
-        f'<a download="{kind}.{end}" href="{data_link(content, end)}">{_FORMATS[end][0]}</a>'
-        for end, content in contents.items()
+        f'<a download="{kind}.{extension}" href="{data_link(content, extension)}">'
+        f"{_FORMAT_NAMES[extension]}</a>"
+        for extension, content in contents.items()
     )
     parts = [
         f"<p class='coco-title' style='{_SMALL}'><b>{html.escape(title)}</b></p>" if title else "",
@@ -68,4 +75,5 @@ def facts(output: Mapping[str, Any]) -> dict[str, str]:
 
 def files(output: Mapping[str, Any]) -> dict[str, bytes]:
     """The files of an output that `framed` made, by their extensions."""
-    return {end: base64.b64decode(text) for end, text in LINK.findall(output["data"]["text/html"])}
+    links = LINK.findall(output["data"]["text/html"])
+    return {extension: base64.b64decode(content) for extension, content in links}

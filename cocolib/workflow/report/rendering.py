@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,18 +15,22 @@ from matplotlib.collections import LineCollection, PathCollection, PolyCollectio
 from matplotlib.colors import to_hex
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
 from matplotlib.ticker import ScalarFormatter
 
 from cocolib.workflow.report import figures
 
-_PHONE_INCHES, _MOST_STACKED = 4.6, 4
-_NIGHT_INK, _NIGHT_PAPER = 0xE0, 0x16  # the greys that black and white become
+_PHONE_INCHES = 4.6
+_MOST_STACKED = 4  # more panels in a row than this make a grid, which a phone shows as it is
+_NIGHT_INK = 0xE0  # the grey that black becomes on a dark page
+_NIGHT_PAPER = 0x16  # and the one that white becomes
 _NIGHT_BLUE = "#3d9fdb"  # the palette's own is too dark there
 
 
 def file(picture: Figure, kind: str) -> bytes:
-    """As ``svg`` or ``pdf``. The same figure gives the same bytes."""
-    if engine := picture.get_layout_engine():  # once, and not by a trial drawing for each file
+    """The figure as an ``svg`` or a ``pdf`` file. The same figure gives the same bytes."""
+    engine = picture.get_layout_engine()
+    if engine:  # lay it out once, and not by a trial drawing for each file
         figures.restyle(picture)
         engine.execute(picture)
         picture.set_layout_engine(None)
@@ -37,56 +41,95 @@ def file(picture: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
+def _at_night(colour: str) -> str | None:
+    """What a colour of six hex digits becomes on a dark page, or None if it stays as it is."""
+    if f"#{colour}" == figures.BLUE.lower():
+        return _NIGHT_BLUE
+    red, green, blue = bytes.fromhex(colour)
+    if not red == green == blue:
+        return None
+    grey = round(np.interp(red, (0, 255), (_NIGHT_INK, _NIGHT_PAPER)))
+    return "#" + bytes([grey] * 3).hex()
+
+
 def themed(svg: bytes) -> bytes:
     """An SVG whose greys are reversed on a dark page. Colours and bitmaps stay as they are."""
-    night = {"000000": f"#{f'{_NIGHT_INK:02x}' * 3}", figures.BLUE[1:].lower(): _NIGHT_BLUE}
+    night = {"000000": _at_night("000000")}  # text is black without saying so
 
-    def variable(match: re.Match[str]) -> str:
-        colour = match[2]
-        if colour == colour[:2] * 3:
-            grey = round(np.interp(int(colour[:2], 16), (0, 255), (_NIGHT_INK, _NIGHT_PAPER)))
-            night[colour] = f"#{f'{grey:02x}' * 3}"
-        return f"{match[1]}: var(--c{colour}, #{colour})" if colour in night else match[0]
+    def as_variable(match: re.Match[str]) -> str:
+        attribute, colour = match.groups()
+        replacement = _at_night(colour)
+        if replacement is None:
+            return match[0]
+        night[colour] = replacement
+        return f"{attribute}: var(--c{colour}, #{colour})"
 
-    text = re.sub(r"(fill|stroke): #([0-9a-f]{6})", variable, svg.decode())
+    text = re.sub(r"(fill|stroke): #([0-9a-f]{6})", as_variable, svg.decode())
     values = "".join(f"--c{day}: {dark}; " for day, dark in night.items())
     rule = f"@media (prefers-color-scheme: dark) {{svg {{{values}fill: var(--c000000)}}}}"
     return text.replace("</style>", f"{rule}</style>", 1).encode()
 
 
 def narrowed(picture: Figure) -> bool:
-    """Lay the figure out for a phone, one panel below another. A grid of images is left alone."""
-    places = {axes: place for axes in picture.axes if (place := axes.get_subplotspec())}
+    """Lay the figure out for a phone, one panel below another.
+
+    Returns:
+        Whether it was changed. A grid of images is left alone.
+    """
+    specs = {axes: axes.get_subplotspec() for axes in picture.axes}
+    places = {axes: place for axes, place in specs.items() if place is not None}
     if not places:
         return False
     rows, columns = next(iter(places.values())).get_gridspec().get_geometry()
-    if columns > _MOST_STACKED or (columns > 1 and not all(axes.axison for axes in places)):
+    has_images = not all(axes.axison for axes in places)
+    if columns > _MOST_STACKED or (columns > 1 and has_images):
         return False
-    height, cells = picture.get_figheight(), list(dict.fromkeys(places.values()))
+
+    height = picture.get_figheight()
     if columns > 1:
-        column = picture.add_gridspec(len(cells), 1)
-        height *= 0.85 * len(cells) / rows
-        for axes, place in places.items():
-            axes.set_subplotspec(column[cells.index(place)])
-            if axes.yaxis.get_ticks_position() != "right":
-                axes.tick_params(labelleft=True, labelbottom=True)
-            axes.set_ylabel(_label(axes, "y"))
-    for key in list(picture.legends):
-        key.remove()
-        names = [text.get_text() for text in key.get_texts()]
-        across = max(1, min(3, 48 // (6 + max(map(len, names), default=0))))
-        height += 0.2 * (len(names) // across)
-        marks = dict(zip(names, key.legend_handles, strict=True)) | figures.labelled(picture)
-        figures.key_above(picture, {name: marks[name] for name in names}, across)
+        stacked = _stack(picture, places)
+        height *= 0.85 * stacked / rows
+    height += 0.2 * _narrow_legends(picture)
     picture.set_size_inches(_PHONE_INCHES, height)
     picture.set_layout_engine("constrained")
     return True
 
 
+def _stack(picture: Figure, places: Mapping[Axes, SubplotSpec]) -> int:
+    """Put the panels in one column, each with its own labels. Returns how many rows that takes."""
+    cells = list(dict.fromkeys(places.values()))  # twin axes share a cell
+    column = picture.add_gridspec(len(cells), 1)
+    for axes, place in places.items():
+        axes.set_subplotspec(column[cells.index(place)])
+        if axes.yaxis.get_ticks_position() != "right":
+            axes.tick_params(labelleft=True, labelbottom=True)
+        axes.set_ylabel(_label(axes, "y"))
+    return len(cells)
+
+
+def _narrow_legends(picture: Figure) -> int:
+    """Redraw the legends in as many columns as a phone has room for. Returns their full rows."""
+    rows = 0
+    for legend in list(picture.legends):
+        legend.remove()
+        names = [text.get_text() for text in legend.get_texts()]
+        characters = 6 + max(map(len, names), default=0)  # a mark is as wide as six
+        columns = max(1, min(3, 48 // characters))
+        marks = dict(zip(names, legend.legend_handles, strict=True)) | figures.labelled(picture)
+        figures.key_above(picture, {name: marks[name] for name in names}, columns)
+        rows += len(names) // columns
+    return rows
+
+
 def _label(axes: Axes, which: str) -> str:
     """The axis's label, or that of a panel which shares the axis."""
-    others = getattr(axes, f"get_shared_{which}_axes")().get_siblings(axes)
-    return next(filter(None, (getattr(a, f"get_{which}label")() for a in (axes, *others))), "")
+    if which == "x":
+        labels = [each.get_xlabel() for each in axes.get_shared_x_axes().get_siblings(axes)]
+        own = axes.get_xlabel()
+    else:
+        labels = [each.get_ylabel() for each in axes.get_shared_y_axes().get_siblings(axes)]
+        own = axes.get_ylabel()
+    return own or next(filter(None, labels), "")
 
 
 def _categories(axis: Axis) -> dict[int, str]:
@@ -99,6 +142,8 @@ def _categories(axis: Axis) -> dict[int, str]:
 
 @dataclass(frozen=True)
 class _Mark:
+    """A line, a set of points or bars, or the outline of an interval."""
+
     kind: str
     colour: Any
     label: Any
@@ -107,6 +152,7 @@ class _Mark:
 
     @property
     def name(self) -> str:
+        """Its words in the legend. Matplotlib starts the label of an unnamed mark with _."""
         return "" if str(self.label).startswith("_") else str(self.label or "")
 
 
@@ -148,7 +194,9 @@ def numbers(picture: Figure) -> pd.DataFrame:
             "panel": axes.get_title() or picture.axes.index(axes) + 1,
             "series": mark.name or "; ".join(dict.fromkeys(filter(None, guesses))),
             "mark": f"{mark.kind} {mark.dashes}".strip(),
-        } | {f"{which}_axis": _label(axes, which) for which in "xy"}
+            "x_axis": _label(axes, "x"),
+            "y_axis": _label(axes, "y"),
+        }
         across, up = _categories(axes.xaxis), _categories(axes.yaxis)
         for x, y in np.asarray(mark.points, float).reshape(-1, 2):
             if np.isfinite([x, y]).all():

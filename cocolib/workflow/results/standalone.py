@@ -1,25 +1,33 @@
 """``python -m cocolib.experiments``: several experiments' units side by side, with no Jupyter."""
 
 import argparse
-import contextlib
 import math
 import multiprocessing
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from cocolib.core.checks import choice, whole_number
 from cocolib.core.devices import resolve_device
+from cocolib.core.progress import Progress, say
 from cocolib.experiments.base import Unit, one_run
-from cocolib.workflow.results import runner, store
+from cocolib.workflow.results import recording, runner, store
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS, resolve
-from cocolib.workflow.results.runner import duration, say
 
-_QUIET_SECONDS = 60  # between one unit's lines of progress
+
+def _inner_values(row: Mapping[str, Any], grid: Sequence[Mapping[str, Any]]) -> int:
+    """How many of a unit's numbers lie strictly inside the range that they have in its grid."""
+    count = 0
+    for name, value in row.items():
+        if isinstance(value, int | float):
+            column = [other.get(name, value) for other in grid]
+            count += min(column) < value < max(column)
+    return count
 
 
 def most_informative_first(grids: Sequence[Sequence[Unit]]) -> list[Unit]:
@@ -28,47 +36,56 @@ def most_informative_first(grids: Sequence[Sequence[Unit]]) -> list[Unit]:
     for place, units in enumerate(grids):
         rows = [store.fields(unit) for unit in units]
         for unit, row in zip(units, rows, strict=True):
-            numbers = [name for name, value in row.items() if isinstance(value, int | float)]
-            columns = {name: [other.get(name, row[name]) for other in rows] for name in numbers}
-            middle = sum(min(column) < row[name] < max(column) for name, column in columns.items())
-            ranks.setdefault(unit, (row.get("replicate", row.get("seed", 0)), place, middle))
+            replicate = row.get("replicate", row.get("seed", 0))
+            ranks.setdefault(unit, (replicate, place, _inner_values(row, rows)))
     return sorted(ranks, key=ranks.__getitem__)
 
 
 class _OutOfTime(Exception):
-    pass
+    """Stops a unit at a point from which it can resume."""
 
 
 @dataclass
 class _Worker:
+    """Computes units into a cache, until the clock reads `deadline`."""
+
     device: str
     cache: store.Cache
     deadline: float
 
     def finish(self, number: int, unit: Unit) -> bool:
-        """Compute and store a unit, unless time runs out. A training run then keeps its place."""
-        spoken = last = time.time()
+        """Compute and store a unit, and return whether there was time to.
+
+        A training run that is cut short keeps its place.
+        """
+        last_report = time.time()
+        if last_report > self.deadline:
+            return False
+        progress = Progress(100, f"per cent of unit {number}")
 
         def report(share: float) -> None:
-            nonlocal spoken, last
-            pace, last = time.time() - last, time.time()
-            if share < 1 and last + pace > self.deadline:
+            nonlocal last_report
+            now = time.time()
+            next_report = now + (now - last_report)
+            if share < 1 and next_report > self.deadline:
                 raise _OutOfTime
-            if last - spoken > _QUIET_SECONDS:
-                say(f"Unit {number} is {share:.0%} done.")
-                spoken = last
+            last_report = now
+            progress.update(100 * share - progress.done)
 
-        if last > self.deadline:
+        try:
+            with progress:
+                result = store.compute(unit, self.device, self.cache.checkpoint(unit), report)
+        except _OutOfTime:
             return False
-        with contextlib.suppress(_OutOfTime):
-            result = store.compute(unit, self.device, self.cache.checkpoint(unit), report)
-            self.cache.put(unit, result)
-            return True
-        return False
+        self.cache.put(unit, result)
+        return True
 
 
 def _pool(units: Sequence[Unit], device: torch.device, jobs: int) -> Executor:
-    """Processes take turns on a GPU, where threads with a stream each fill it together."""
+    """Workers for these units: processes, or on a GPU threads with a stream each.
+
+    Processes would take turns on a GPU, where streams fill it together.
+    """
     if jobs == 1:
         return ThreadPoolExecutor(1)
     cores = max(1, torch.get_num_threads() // jobs)
@@ -89,34 +106,36 @@ def side_by_side(
     """Compute what the cache lacks, `jobs` at a time, until the clock reads `deadline`."""
     left = [unit for unit in units if cache.get(unit) is None]
     runner.announce(left, len(units), cache)
-    worker, start, done = _Worker(device, cache, deadline), time.time(), 0
+    worker = _Worker(device, cache, deadline)
     pool = _pool(left, resolve_device(device), jobs)
-    try:
-        tasks = [pool.submit(worker.finish, *task) for task in enumerate(left, 1)]
-        for task in as_completed(tasks):
-            if task.result():
-                done += 1
-                say(f"{done} of {len(left)} units done in {duration(time.time() - start)}.")
-    finally:
-        worker.deadline = 0  # after an error or Ctrl-C, the other threads stop too
-        pool.shutdown(cancel_futures=True)
-    if done < len(left):
-        say(f"Time is up, with {len(left) - done} units left. The same command resumes.")
+    with Progress(len(units), "units", done=len(units) - len(left)) as progress:
+        try:
+            tasks = [pool.submit(worker.finish, *numbered) for numbered in enumerate(left, 1)]
+            for task in as_completed(tasks):
+                if task.result():
+                    progress.update()
+        finally:
+            worker.deadline = 0  # after an error or Ctrl-C, the other threads stop too
+            pool.shutdown(cancel_futures=True)
+    unfinished = len(units) - progress.done
+    if unfinished:
+        say(f"Time is up, with {unfinished} units left. The same command resumes.")
 
 
 @one_run()
 def _compute(options: argparse.Namespace) -> None:
+    """Do what the command line asks."""
     if not options.minutes > 0:
         raise ValueError(f"--minutes must be above 0; got {options.minutes}")
-    jobs, deadline = whole_number(options.jobs, "--jobs"), time.time() + 60 * options.minutes
+    jobs = whole_number(options.jobs, "--jobs")
+    deadline = time.time() + 60 * options.minutes
     names = [choice("experiment", name, EXPERIMENTS) for name in options.names]
     parameters = [resolve(name, options.preset, dict(options.p)) for name in names]
     units = most_informative_first([each.units() for each in parameters])
     if options.missing:
-        from cocolib.workflow.results import recording  # which needs pandas
-
         units = recording.unrecorded(units)
-    device, cache = parameters[0].device, store.Cache(options.out)
+    device = parameters[0].device
+    cache = store.Cache(options.out)
     if jobs == 1 and deadline == math.inf:
         list(runner.run(units, device, cache))
     else:
@@ -125,6 +144,7 @@ def _compute(options: argparse.Namespace) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
     parser = argparse.ArgumentParser(
         prog="python -m cocolib.experiments",
         description="Compute experiments' units with no Jupyter. A chapter uses them when given "
