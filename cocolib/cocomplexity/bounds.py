@@ -49,7 +49,7 @@ def theorem_3_sharper_by_co_complexity(co_complexity: Real, *, m: int, delta: Re
 
 
 def theorem_4_printed(co_complexity: Real, *, m: int, delta: Real) -> float:
-    """Theorem 3's number, as a bound on the reverse gap. It is false in the same way."""
+    """Theorem 3's number as a bound on the reverse gap. Read uniformly, it is false too."""
     return theorem_1(co_complexity, m=m, delta=delta)
 
 
@@ -59,12 +59,12 @@ def theorem_4_repaired(product_rademacher: Real, *, m: int, delta: Real) -> floa
 
 
 def corollary_3_1_printed(co_complexity: Real, *, m: int, delta: Real) -> float:
-    """Theorem 3 with F and G exchanged, and false in the same way."""
+    """Theorem 3 with F and G exchanged, which is false when read uniformly."""
     return theorem_1(co_complexity, m=m, delta=delta)
 
 
 def corollary_3_1_repaired(product_rademacher: Real, *, m: int, delta: Real) -> float:
-    """The class of products is the same when F and G are exchanged, and so is the bound."""
+    """The repair of Theorem 3, which holds with F and G exchanged since FG is the same class."""
     return theorem_1(product_rademacher, m=m, delta=delta)
 
 
@@ -74,7 +74,7 @@ def corollary_5_1_repaired(product_rademacher: Real, *, m: int, delta: Real) -> 
 
 
 def theorem_7_repaired(rademacher: Real, *, m: int, delta: Real) -> float:
-    """With one generator R(FG) is R(F), so what holds is Theorem 1."""
+    """Theorem 1, which is what holds for one generator, since R(FG) is then R(F)."""
     return theorem_1(rademacher, m=m, delta=delta)
 
 
@@ -89,7 +89,7 @@ def theorem_7_printed(matched: Real, *, m: int, delta: Real) -> float:
 
 
 def equation_23_printed(correlated: Real, *, m: int, delta: Real) -> float:
-    """Theorem 3 for one generator, and false in the same way."""
+    """Theorem 3 for one generator, which is false when read uniformly over the classifiers."""
     return theorem_1(correlated, m=m, delta=delta)
 
 
@@ -102,6 +102,7 @@ def corollary_5_1_printed(
 
 
 def _weight(value: Real, name: str) -> float:
+    """The argument `name` as a float, which must be from 0 to 1."""
     if not 0 <= float(value) <= 1:
         raise ValueError(f"{name} must be from 0 to 1; got {value!r}")
     return float(value)
@@ -111,8 +112,9 @@ def lemma_1(
     invariance: Real, dissociation: Real, generator_dissociation: Real, *, alpha: Real
 ) -> float:
     """Equation 17: a bound on co-complexity, if `alpha` is the weight of Rademacher smoothness."""
-    share, across = _weight(alpha, "alpha"), float(dissociation) + float(generator_dissociation)
-    return share * float(invariance) + (1 - share) * across
+    share_within = _weight(alpha, "alpha")
+    across = float(dissociation) + float(generator_dissociation)
+    return share_within * float(invariance) + (1 - share_within) * across
 
 
 def lemma_1_without_smoothness(
@@ -152,4 +154,6 @@ def proposition_1(patterns: int, *, m: int) -> float:
     >>> round(proposition_1(1000, m=1000), 4)
     0.0588
     """
-    return math.sqrt(math.log(whole_number(patterns, "patterns")) / (2 * whole_number(m, "m")))
+    patterns = whole_number(patterns, "patterns")
+    m = whole_number(m, "m")
+    return math.sqrt(math.log(patterns) / (2 * m))

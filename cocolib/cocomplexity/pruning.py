@@ -24,7 +24,8 @@ from cocolib.core.estimate import log_choose
 Pairs = Callable[[Tensor, slice], Tensor]
 """A sample of pairs: how many in a slice of it each of the given networks disagrees on."""
 
-_FIRST_LOOK, _BLOCKS = 32, 10
+_FIRST_LOOK = 32  # pairs in the pilot's first sample
+_BLOCKS = 10  # the most parts that a batch is run in
 
 
 def log_tail(hits: Tensor, seen: Tensor, needed: Tensor, unseen: int) -> Tensor:
@@ -33,11 +34,13 @@ def log_tail(hits: Tensor, seen: Tensor, needed: Tensor, unseen: int) -> Tensor:
     The terms of the tail shrink at least as fast as its first two do, so a geometric series bounds
     it. Where `needed` exceeds `unseen` the event is impossible.
     """
-    k, n, x = hits.double(), seen.double(), needed.double().clamp(0, unseen)
+    k = hits.double()
+    n = seen.double()
+    x = needed.double().clamp(0, unseen)
     rest = torch.full_like(n, unseen)
-    first = log_choose(n, k) + log_choose(rest, x) - log_choose(n + rest, k + x)
-    ratio = k * (rest - x) / ((n - k + 1) * (x + 1))
-    bound = (first - torch.log1p(-ratio.clamp(max=1))).clamp(max=0)
+    log_first_term = log_choose(n, k) + log_choose(rest, x) - log_choose(n + rest, k + x)
+    ratio = k * (rest - x) / ((n - k + 1) * (x + 1))  # of the second term to the first
+    bound = (log_first_term - torch.log1p(-ratio.clamp(max=1))).clamp(max=0)
     return bound.masked_fill(needed > unseen, -math.inf)
 
 
@@ -51,38 +54,57 @@ class Race:
     def __init__(
         self, n: int, pilot: Callable[[int, int], Pairs], *, m: int, batches: int, failure: float
     ) -> None:
-        looks = max(1, math.floor(math.log2(max(m * batches / (8 * _FIRST_LOOK), 1))) + 1)
-        self._m, self._log_alpha = m, math.log(failure / (n * batches * looks * _BLOCKS))
-        self._hits, self._seen = torch.zeros(2, n, dtype=torch.int64)
+        # The pilot grows to at most an eighth of the pairs in all the batches.
+        most_growth = max(m * batches / (8 * _FIRST_LOOK), 1)
+        looks = 1 + math.floor(math.log2(most_growth))
+        tests = n * batches * looks * _BLOCKS
+        self._m = m
+        self._log_alpha = math.log(failure / tests)
+        self._hits = torch.zeros(n, dtype=torch.int64)  # disagreements in the pilot
+        self._seen = torch.zeros(n, dtype=torch.int64)  # pairs in the pilot
         active = torch.arange(n)
         for look in range(looks):
             size = _FIRST_LOOK * 2 ** max(look - 1, 0)  # each look doubles the pairs seen
-            self._hits[active] += pilot(look, size)(active, slice(None))
+            pairs = pilot(look, size)
+            self._hits[active] += pairs(active, slice(None))
             self._seen[active] += size
-            hits, seen = self._hits[active], self._seen[active]
-            self._leader = active[hits.argmax()]
-            # Stop piloting those that a poor batch for the leader would drop. This guess affects
-            # only the time taken: `largest` tests every network again, against the real count.
-            poor = float(hits.max() / seen[0]) - 1 / math.sqrt(m) - 0.5 / math.sqrt(seen[0])
-            tail = log_tail(hits, seen, torch.full_like(hits, int(m * poor)), m)
-            active = active[tail > self._log_alpha]
+            self._leader = active[self._hits[active].argmax()]
+            active = self._worth_piloting(active)
+
+    def _worth_piloting(self, active: Tensor) -> Tensor:
+        """Those of the active networks that would survive a batch where the leader does poorly.
+
+        This guess affects only the time taken: `largest` tests every network again, against the
+        real count.
+        """
+        hits = self._hits[active]
+        seen = self._seen[active]
+        leading_rate = float(hits.max() / seen[0])
+        poor_rate = leading_rate - 1 / math.sqrt(self._m) - 0.5 / math.sqrt(seen[0])
+        needed = torch.full_like(hits, int(self._m * poor_rate))
+        return active[log_tail(hits, seen, needed, self._m) > self._log_alpha]
 
     def largest(self, pairs: Pairs) -> int:
         """The largest number of these pairs on which any one network disagrees."""
         best = int(pairs(self._leader[None], slice(None)))
-        counts, alive = torch.zeros_like(self._hits), torch.arange(len(self._hits))
-        step = _FIRST_LOOK * math.ceil(self._m / (_BLOCKS * _FIRST_LOOK))
-        alive = alive[alive != self._leader]
-        for done in range(0, self._m, step):
-            hits, seen = self._hits[alive] + counts[alive], self._seen[alive] + done
-            staying = torch.ones_like(alive, dtype=torch.bool)
-            if done and (rates := hits / seen).max() > best / self._m:
-                staying[front := rates.argmax()] = False
-                total = counts[alive[front]] + pairs(alive[front, None], slice(done, None))
-                best = max(best, int(total))
-            tail = log_tail(hits, seen, best + 1 - counts[alive], self._m - done)
-            alive = alive[staying & (tail > self._log_alpha)]
-            if not len(alive):
+        counts = torch.zeros_like(self._hits)  # disagreements in this batch so far
+        everyone = torch.arange(len(self._hits))
+        alive = everyone[everyone != self._leader]
+        block = _FIRST_LOOK * math.ceil(self._m / (_BLOCKS * _FIRST_LOOK))
+        for done in range(0, self._m, block):
+            hits = self._hits[alive] + counts[alive]
+            seen = self._seen[alive] + done
+            rates = hits / seen
+            unfinished = torch.ones_like(alive, dtype=torch.bool)
+            if done and rates.max() > best / self._m:
+                front = rates.argmax()  # it is on course to win, so it runs to the end now
+                rest = pairs(alive[front, None], slice(done, None))
+                best = max(best, int(counts[alive[front]] + rest))
+                unfinished[front] = False
+            needed = best + 1 - counts[alive]
+            may_win = log_tail(hits, seen, needed, self._m - done) > self._log_alpha
+            alive = alive[unfinished & may_win]
+            if len(alive) == 0:
                 break
-            counts[alive] += pairs(alive, slice(done, done + step))
+            counts[alive] += pairs(alive, slice(done, done + block))
         return max(best, int(counts.max()))

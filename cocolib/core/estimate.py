@@ -7,23 +7,32 @@ from typing import SupportsFloat
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 
 from cocolib.core.checks import probability, whole_number
 
+_UPPER_TAIL = 0.975  # of a two-sided 95% interval
+_FEW = 10  # an outcome that is seen fewer times than this is rare
 
-def student_quantile(probability: float, freedom: int) -> float:
-    """A quantile above the median of Student's t, for hosts that have no SciPy.
 
-    Under ``t = sqrt(freedom) tan(u)`` the density of u is proportional to ``cos(u)^(freedom - 1)``.
-    """
-    edges = np.linspace(0, min(math.pi / 2, 12 / math.sqrt(freedom)), 20_001)
-    mass = np.append(0, np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1)))
-    return math.sqrt(freedom) * math.tan(np.interp(2 * probability - 1, mass / mass[-1], edges))
+def student_quantile(level: float, freedom: int) -> float:
+    """The value below which Student's t, with so many degrees of freedom, has this probability."""
+    return float(special.stdtrit(freedom, level))
+
+
+def _wilson_interval(rate: float, trials: int) -> tuple[float, float]:
+    """Wilson's 95% score interval for a probability, from its observed rate."""
+    weight = float(special.ndtri(_UPPER_TAIL)) ** 2 / trials
+    centre = rate + weight / 2
+    half_width = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
+    return (centre - half_width) / (1 + weight), (centre + half_width) / (1 + weight)
 
 
 def log_choose(n: Tensor | int, k: Tensor | int) -> Tensor:
-    top, bottom = (torch.as_tensor(value, dtype=torch.float64) for value in (n, k))
+    """The natural logarithm of the binomial coefficient, in float64."""
+    top = torch.as_tensor(n, dtype=torch.float64)
+    bottom = torch.as_tensor(k, dtype=torch.float64)
     return (top + 1).lgamma() - (bottom + 1).lgamma() - (top - bottom + 1).lgamma()
 
 
@@ -50,18 +59,22 @@ class Estimate:
 
     @classmethod
     def of(cls, draws: Iterable[float]) -> "Estimate":
+        """The estimate of the mean from these independent draws."""
         values = np.array([float(draw) for draw in draws])
-        n, mean = len(values), float(values.mean())
-        stderr = float(values.std(ddof=1)) / math.sqrt(n) if n > 1 else math.nan
-        reach = stderr * student_quantile(0.975, max(n - 1, 1))
-        return cls(mean, stderr, (mean - reach, mean + reach), values)
+        n = len(values)
+        mean = float(values.mean())
+        if n < 2:
+            return cls(mean, math.nan, (math.nan, math.nan), values)
+        stderr = float(values.std(ddof=1)) / math.sqrt(n)
+        half_width = stderr * student_quantile(_UPPER_TAIL, n - 1)
+        return cls(mean, stderr, (mean - half_width, mean + half_width), values)
 
     @classmethod
     def of_rate(cls, draws: Iterable[float], *, trials: int) -> "Estimate":
-        """For draws that are each a share of so many `trials`. The interval lies within [0, 1].
+        """The estimate of a probability, from draws that are each a share of so many `trials`.
 
         If the draws are all equal, or one outcome came under ten times, their spread is a matter
-        of luck. The interval then also covers Wilson's for all the trials.
+        of luck. The interval then also covers Wilson's for all the trials. It lies within [0, 1].
 
         >>> Estimate.of_rate([0, 0], trials=100)
         Estimate(0 ± 0, 95% interval 0 to 0.01885, 2 draws)
@@ -69,12 +82,13 @@ class Estimate:
         found = cls.of(draws)
         if len(found.draws) < 2:
             return found
-        (low, high), p, n = found.interval, found.value, trials * len(found.draws)
-        if not np.ptp(found.draws) or n * min(p, 1 - p) < 10:
-            z2 = 1.96**2 / n
-            reach = math.sqrt(z2 * p * (1 - p) + z2**2 / 4)
-            low = min(low, (p + z2 / 2 - reach) / (1 + z2))
-            high = max(high, (p + z2 / 2 + reach) / (1 + z2))
+        low, high = found.interval
+        all_trials = trials * len(found.draws)
+        rarer_count = all_trials * min(found.value, 1 - found.value)
+        if np.ptp(found.draws) == 0 or rarer_count < _FEW:
+            wilson_low, wilson_high = _wilson_interval(found.value, all_trials)
+            low = min(low, wilson_low)
+            high = max(high, wilson_high)
         return replace(found, interval=(max(low, 0.0), min(high, 1.0)))
 
     def __float__(self) -> float:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Iterator, Sized
+from collections.abc import Sized
 from typing import Any
 
 from torch import nn
@@ -11,6 +11,7 @@ from cocolib.core.estimate import Estimate
 
 
 def _parts(result: Any) -> dict[str, Any]:
+    """A mapping's items, or a dataclass's public fields and properties."""
     if hasattr(result, "items"):
         return dict(result.items())
     if not dataclasses.is_dataclass(result):
@@ -20,25 +21,41 @@ def _parts(result: Any) -> dict[str, Any]:
     return {name: getattr(result, name) for name in names if not name.startswith("_")}
 
 
-def _columns(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _columns(name: str, value: Any) -> dict[str, Any]:
+    """The columns for one value, each with a name that starts with `name`."""
     if value is None or isinstance(value, str | int):
-        yield name, value
-    elif isinstance(value, numbers.Real):
-        yield name, float(value)
-    elif isinstance(value, Estimate):
-        yield name, value.value
-        yield f"{name}_stderr", value.stderr
-        yield from zip((f"{name}_low", f"{name}_high"), value.interval, strict=True)
-    elif dataclasses.is_dataclass(value) or isinstance(value, dict):
-        for key, part in _parts(value).items():
-            yield from _columns(f"{name}_{key}", part)
-    elif isinstance(value, tuple) and all(isinstance(item, str) for item in value):
-        yield name, "; ".join(value)
-    elif isinstance(value, tuple):
-        for index, item in enumerate(value, 1):  # a pair is a label and a number
-            yield from _columns(f"{name}_{index}", item[-1] if isinstance(item, tuple) else item)
-    elif isinstance(value, Sized) and not isinstance(value, nn.Module):
-        yield f"{name}_count", len(value)
+        return {name: value}
+    if isinstance(value, numbers.Real):
+        return {name: float(value)}
+    if isinstance(value, Estimate):
+        return {name: value.value} | _flattened(_errors(value), f"{name}_")
+    if dataclasses.is_dataclass(value) or isinstance(value, dict):
+        return _flattened(_parts(value), f"{name}_")
+    if isinstance(value, tuple):
+        return _tuple_columns(name, value)
+    if isinstance(value, Sized) and not isinstance(value, nn.Module):
+        return {f"{name}_count": len(value)}
+    return {}
+
+
+def _errors(estimate: Estimate) -> dict[str, float]:
+    low, high = estimate.interval
+    return {"stderr": estimate.stderr, "low": low, "high": high}
+
+
+def _tuple_columns(name: str, items: tuple[Any, ...]) -> dict[str, Any]:
+    """Texts are joined in one column. Other items get a column each, numbered from 1."""
+    if all(isinstance(item, str) for item in items):
+        return {name: "; ".join(items)}
+    values = [item[-1] if isinstance(item, tuple) else item for item in items]  # less any label
+    return _flattened(dict(enumerate(values, 1)), f"{name}_")
+
+
+def _flattened(parts: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for name, value in parts.items():
+        row |= _columns(f"{prefix}{name}", value)
+    return row
 
 
 def as_row(result: Any) -> dict[str, Any]:
@@ -51,5 +68,5 @@ def as_row(result: Any) -> dict[str, Any]:
     {'value': 2.0, 'stderr': 0.0, 'low': 2.0, 'high': 2.0}
     """
     if isinstance(result, Estimate):
-        return {key.removeprefix("value_"): value for key, value in _columns("value", result)}
-    return dict(column for part in _parts(result).items() for column in _columns(*part))
+        return {"value": result.value} | _errors(result)
+    return _flattened(_parts(result))

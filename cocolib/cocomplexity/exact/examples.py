@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ class Certain(NamedTuple):
 
     @property
     def fails(self) -> bool:
+        """Whether the quantity is sure to exceed its bound."""
         return self.least > self.bound
 
 
@@ -41,7 +43,8 @@ def memoriser(points: int = 128, m: int = 8, delta: float = 0.05) -> Certain:
 def two_halves(points: int = 10_000, m: int = 200, delta: float = 0.05) -> Certain:
     """Corollary 5.1. F is free on one half and constant on the other; G is +1 there, then free."""
     correlated = max(0, 3 / 8 * (1 - 2 * m / points))  # at least this, for F and for G
-    rademacher, mutual = min(1, 0.5 + math.sqrt(0.5 / m)), max(0, 2 * correlated - 0.5)
+    rademacher = min(1, 0.5 + math.sqrt(0.5 / m))  # at most this
+    mutual = max(0, 2 * correlated - 0.5)  # at least this
     bound = bounds.corollary_5_1_printed(rademacher, 0.5, mutual, m=m, delta=delta)
     return Certain(1 - m / points, bound)
 
@@ -62,7 +65,13 @@ def half_right(points: int = 10**6, m: int = 100) -> Certain:
     As `mostly_wrong`, but a function may be right on at most m/2 points; m is even.
     """
     training = 0.5 - 0.5 / math.sqrt(m) - m / (2 * points)
-    return Certain(training, 0.25 / math.sqrt(m) + m**2 / (4 * (points - 1)))
+    first_term = 0.25 / math.sqrt(m) + m**2 / (4 * (points - 1))
+    return Certain(training, first_term)
+
+
+def _is_invariant(function: Sequence[int], orbits: Sequence[int]) -> bool:
+    """Whether a function takes one value on each orbit."""
+    return len(set(zip(orbits, function, strict=True))) == len(set(orbits))
 
 
 def random_problem(seed: int, index: int = 0) -> Problem:
@@ -72,10 +81,9 @@ def random_problem(seed: int, index: int = 0) -> Problem:
     weights = [rng.randint(1, 3) for _ in range(points)]
     orbits = [rng.randrange(points + 1) for _ in range(points)]
     functions = all_functions(points)
-    invariant = [g for g in functions if len(set(zip(orbits, g, strict=True))) == len(set(orbits))]
-    return Problem(
-        [Fraction(weight, sum(weights)) for weight in weights],
-        [functions[0], functions[-1], *rng.choices(functions, k=rng.randint(0, 4))],
-        rng.choices(invariant, k=rng.randint(1, 3)),
-        orbits,
-    )
+    constants = [functions[0], functions[-1]]
+    others = rng.choices(functions, k=rng.randint(0, 4))
+    invariant = [function for function in functions if _is_invariant(function, orbits)]
+    generators = rng.choices(invariant, k=rng.randint(1, 3))
+    p = [Fraction(weight, sum(weights)) for weight in weights]
+    return Problem(p, constants + others, generators, orbits)

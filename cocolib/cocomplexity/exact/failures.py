@@ -7,7 +7,8 @@ from typing import Any
 
 from cocolib.cocomplexity import bounds
 from cocolib.cocomplexity.exact.matching import matched_complexity
-from cocolib.cocomplexity.exact.problem import Distribution, Problem
+from cocolib.cocomplexity.exact.measures import Measures
+from cocolib.cocomplexity.exact.problem import Distribution, Problem, product
 from cocolib.core.checks import choice
 
 # Each bound's function, and the measures that it takes.
@@ -32,29 +33,46 @@ BOUNDS = (*_FORMULAS, "theorem-6", "theorem-6-repaired", "theorem-7")
 _FOR_ONE_GENERATOR = ("theorem-1", "theorem-6-repaired", "theorem-7", "equation-23")
 
 
+def _least_error(problem: Problem) -> Fraction:
+    """The true error of the best classifier, for the generator that makes it largest."""
+    return max(
+        min(problem.true_error(product(f, g)) for f in problem.classifiers)
+        for g in problem.generators
+    )
+
+
+def _largest_theorem_6(measures: Measures, delta: Any) -> float:
+    """Theorem 6 at its largest. It falls as β rises, and is linear in α."""
+    if measures.dissociation is None:
+        raise ValueError("Theorem 6 needs pairs from different orbits, but there is one orbit")
+    terms: Any = (
+        measures.invariance,
+        measures.dissociation,
+        measures.anchored_dissociation,
+        measures.generator_dissociation,
+    )
+    return max(
+        bounds.theorem_6_printed(*terms, alpha=alpha, beta=0, m=measures.m, delta=delta)
+        for alpha in (0, 1)
+    )
+
+
 def bound(problem: Problem, name: str, *, m: int, delta: Any) -> float:
     """A bound's value on a problem. Theorem 6 gets the α and β that make it largest."""
     name = choice("bound", name, BOUNDS)
-    size: dict[str, Any] = {"m": m, "delta": Fraction(delta) if isinstance(delta, str) else delta}
+    if isinstance(delta, str):
+        delta = Fraction(delta)
     if name == "theorem-7":
-        return bounds.theorem_7_printed(matched_complexity(problem, m), **size)
-    q = problem.measures(m)
-    if name == "theorem-6-repaired":
-        least = max(
-            min(
-                sum(w for w, a, b in zip(problem.p, f, g, strict=True) if a != b)
-                for f in problem.classifiers
-            )
-            for g in problem.generators
-        )
-        return bounds.theorem_6_repaired(least, q.rademacher, **size)
+        return bounds.theorem_7_printed(matched_complexity(problem, m), m=m, delta=delta)
+    measures = problem.measures(m)
     if name == "theorem-6":
-        terms: Any = q.invariance, q.dissociation, q.anchored_dissociation, q.generator_dissociation
-        if q.dissociation is None:
-            raise ValueError("Theorem 6 needs pairs from different orbits, but there is one orbit")
-        return max(bounds.theorem_6_printed(*terms, alpha=a, beta=0, **size) for a in (0, 1))
-    formula, measures = _FORMULAS[name]
-    return formula(*(getattr(q, measure) for measure in measures.split()), **size)
+        return _largest_theorem_6(measures, delta)
+    if name == "theorem-6-repaired":
+        least_error = _least_error(problem)
+        return bounds.theorem_6_repaired(least_error, measures.rademacher, m=m, delta=delta)
+    formula, arguments = _FORMULAS[name]
+    values = [getattr(measures, argument) for argument in arguments.split()]
+    return formula(*values, m=m, delta=delta)
 
 
 def bounded_law(problem: Problem, name: str, *, m: int) -> Distribution:
@@ -63,6 +81,21 @@ def bounded_law(problem: Problem, name: str, *, m: int) -> Distribution:
     if name.startswith("theorem-6"):
         return problem.best_fit_law(m)
     return problem.gap_law(m, reverse=name.startswith("theorem-4"))
+
+
+def _fixed_in_advance(problem: Problem, over: str) -> list[Problem]:
+    """A problem for each way to fix one function of each class that is not ranged over."""
+    classifier_spaces = [problem.classifiers]
+    if over not in ("both", "classifiers"):
+        classifier_spaces = [[f] for f in problem.classifiers]
+    generator_spaces = [problem.generators]
+    if over not in ("both", "generators"):
+        generator_spaces = [[g] for g in problem.generators]
+    return [
+        dataclasses.replace(problem, classifiers=classifiers, generators=generators)
+        for classifiers in classifier_spaces
+        for generators in generator_spaces
+    ]
 
 
 def failure_probability(
@@ -84,13 +117,10 @@ def failure_probability(
     name = choice("bound", name, BOUNDS)
     over = over or ("classifiers" if name in _FOR_ONE_GENERATOR else "both")
     over = choice("reading", over, ("both", "classifiers", "generators", "neither"))
-    limit, parts = bound(problem, name, m=m, delta=delta), [problem]
-    for side in ("classifiers", "generators"):
-        if over not in ("both", side):
-            parts = [dataclasses.replace(p, **{side: [h]}) for p in parts for h in getattr(p, side)]
+    limit = bound(problem, name, m=m, delta=delta)
 
     def chance(part: Problem) -> Fraction:
         law = bounded_law(part, name, m=m)
         return sum((weight for value, weight in law.items() if value > limit), Fraction())
 
-    return max(map(chance, parts))
+    return max(map(chance, _fixed_in_advance(problem, over)))

@@ -29,7 +29,7 @@ class Measures:
     expected_gap: Fraction
     """The mean, over samples, of the largest true error less training error over f and g."""
     expected_reverse_gap: Fraction
-    """The same for training error less true error."""
+    """The mean, over samples, of the largest training error less true error over f and g."""
     dissociation: Fraction | None = None
     """R^D, equation 7."""
     anchored_dissociation: Fraction | None = None
@@ -54,11 +54,12 @@ class Measures:
 
     @property
     def fixed_smoothness(self) -> Fraction | None:
-        """The same with the supremum over f alone. It does not depend on which g is fixed."""
+        """The weight α with the supremum over f alone. It does not depend on which g is fixed."""
         return _weight(self.correlated, self.signed_invariance, self.dissociation)
 
 
 def _weight(mixed: Fraction, inside: Fraction, outside: Fraction | None) -> Fraction | None:
+    """The α in [0, 1] with ``mixed = α inside + (1 - α) outside``, or None if there is none."""
     if mixed == inside or outside is None:
         return Fraction(1)
     between = min(inside, outside) <= mixed <= max(inside, outside)

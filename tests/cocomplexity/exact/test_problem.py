@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from cocolib.cocomplexity import exact
-from cocolib.cocomplexity.exact.examples import random_problem
+from cocolib.cocomplexity.exact.examples import SMALL, random_problem
 
 CASES = [(random_problem(1, index), 2) for index in range(12)]
 CASES += [
@@ -61,7 +61,8 @@ def test_measures(problem, m):
     assert q.signed_invariance == complexity(F, inside, m) / 2
     changes = [w * max(sum(f[a] != f[b] for a, b in s) for f in F) for s, w in samples(inside, m)]
     assert q.invariance == sum(changes) / m
-    if not (outside := pairs(problem, lambda same: not same)):
+    outside = pairs(problem, lambda same: not same)
+    if not outside:
         assert q.dissociation is q.anchored_dissociation is q.generator_dissociation is None
         return
     assert q.dissociation == complexity(F, outside, m) / 2
@@ -83,18 +84,23 @@ def test_laws(problem, m):
         worst = [max(true for seen, true in row if seen == min(row)[0]) for row in table]
         fitted[Fraction(sum(worst), len(table))] += weight
         training[sum(min(row)[0] for row in table) / len(table)] += weight
-    assert problem.gap_law(m) == gaps and problem.gap_law(m, reverse=True) == reverse
-    assert problem.best_fit_law(m) == fitted and problem.best_fit_law(m, training=True) == training
+    assert problem.gap_law(m) == gaps
+    assert problem.gap_law(m, reverse=True) == reverse
+    assert problem.best_fit_law(m) == fitted
+    assert problem.best_fit_law(m, training=True) == training
     assert problem.measures(m).expected_gap == sum(gap * weight for gap, weight in gaps.items())
 
 
 @pytest.mark.parametrize("problem, m", CASES)
 def test_matched_complexity(problem, m):
-    total, orbit, law = 0, problem.orbits, dict(enumerate(problem.p))
+    total = 0
+    orbit = problem.orbits
+    law = dict(enumerate(problem.p))
     for (ours, u), (theirs, v) in itertools.product(samples(law, m), repeat=2):
         matched, left, right = [], [], list(theirs)
         for a in ours:
-            if mates := [b for b in right if orbit[b] == orbit[a]]:
+            mates = [b for b in right if orbit[b] == orbit[a]]
+            if mates:
                 matched.append((a, mates[0]))
                 right.remove(mates[0])
             else:
@@ -104,9 +110,9 @@ def test_matched_complexity(problem, m):
             for order in itertools.permutations(theirs)
         )
         assert len(matched) == most  # equation 20
-        matched += zip(
-            *(sorted(side, key=orbit.__getitem__) for side in (left, right)), strict=True
-        )
+        left.sort(key=orbit.__getitem__)
+        right.sort(key=orbit.__getitem__)
+        matched += zip(left, right, strict=True)
         total += u * v * noise_fit(problem.classifiers, matched) / 2
     assert exact.matched_complexity(problem, m) == total
 
@@ -138,26 +144,35 @@ def test_the_constants_have_the_complexity_of_a_random_walk(m):
 
 def test_smoothness_by_hand():
     # At m = 1 a free pair is one point twice with probability 1/4 + 1/16 + 1/16, and scores 0.
-    assert exact.Problem([0.5, 0.25, 0.25], exact.all_functions(3), ["+++"]).measures(
-        1
-    ).smoothness == Fraction(3, 8)
-    assert exact.examples.SMALL["not smooth"].measures(1).smoothness is None
+    problem = exact.Problem([0.5, 0.25, 0.25], exact.all_functions(3), ["+++"])
+    assert problem.measures(1).smoothness == Fraction(3, 8)
 
 
-def test_six_points_and_eight_functions_are_in_reach_and_m_of_60_is_not():
+def test_a_problem_may_have_no_weight_of_smoothness():
+    assert SMALL["not smooth"].measures(1).smoothness is None
+
+
+@pytest.fixture
+def six_points():
     functions = exact.all_functions(6)
-    problem = exact.Problem(
-        [Fraction(i, 21) for i in range(1, 7)], functions[3::8], functions[:56:7]
-    )
-    q = problem.measures(6)
+    p = [Fraction(i, 21) for i in range(1, 7)]
+    return exact.Problem(p, functions[3::8], functions[:56:7])
+
+
+def test_six_points_and_eight_functions_are_in_reach(six_points):
+    q = six_points.measures(6)
     assert q.correlated < q.co_complexity < q.correlated + q.generator_correlated
-    for compute in (
-        problem.measures,
-        problem.gap_law,
-        lambda m: exact.matched_complexity(problem, m),
-    ):
-        with pytest.raises(exact.TooLarge, match="Monte Carlo"):
-            compute(60)
+
+
+@pytest.mark.parametrize(
+    "compute", [exact.Problem.measures, exact.Problem.gap_law, exact.matched_complexity]
+)
+def test_a_large_sample_is_refused_with_a_way_on(six_points, compute):
+    with pytest.raises(exact.TooLarge, match="Monte Carlo"):
+        compute(six_points, 60)
+
+
+def test_a_large_class_is_refused():
     with pytest.raises(exact.TooLarge):
         exact.all_functions(40)
 
