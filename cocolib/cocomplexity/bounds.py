@@ -44,8 +44,8 @@ def theorem_3_repaired_by_co_complexity(co_complexity: Real, *, m: int, delta: R
 
 
 def theorem_3_sharper_by_co_complexity(co_complexity: Real, *, m: int, delta: Real) -> float:
-    """The same with Theorem C's factor of 28/3 in place of 16."""
-    return confidence(m=m, delta=delta) + 28 / 3 * float(co_complexity) + m**-0.5
+    """The same with Theorem C's factor of 8 in place of 16."""
+    return confidence(m=m, delta=delta) + 8 * float(co_complexity) + m**-0.5
 
 
 def theorem_4_printed(co_complexity: Real, *, m: int, delta: Real) -> float:

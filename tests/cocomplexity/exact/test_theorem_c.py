@@ -5,6 +5,8 @@ from fractions import Fraction
 
 import pytest
 
+from cocolib import bounds
+
 SIGNS = 1, -1
 
 
@@ -83,3 +85,10 @@ def test_a_centred_term_from_minus_two_to_one_adds_no_more_than_the_proof_allows
         for leader, rival in itertools.product(centred, repeat=2)
     ]
     assert max(gains) == max(0, 1 - lead / 3)
+
+
+def test_the_bound_has_the_factor_that_the_two_parts_add_to():
+    within, between = 4 / 3, 8 / 3  # times Q, which is twice the co-complexity
+    bound = bounds.theorem_3_sharper_by_co_complexity(0.01, m=100, delta=0.05)
+    expected = bounds.theorem_1((within + between) * 2 * 0.01 + 0.1, m=100, delta=0.05)
+    assert bound == pytest.approx(expected)
