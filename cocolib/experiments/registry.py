@@ -2,7 +2,7 @@
 
 from cocolib.experiments.base import Parameters
 from cocolib.experiments.beyond import exchangeable, measures, prediction, supremum
-from cocolib.experiments.certificates import again, best, compression, worth
+from cocolib.experiments.certificates import again, best, compression, progressive, worth
 from cocolib.experiments.cocomplexity import (
     curves,
     dissociation,
@@ -40,6 +40,7 @@ REGISTRY: dict[str, type[Parameters]] = {
     "compression": compression.Parameters,
     "worth": worth.Parameters,
     "again": again.Parameters,
+    "progressive": progressive.Parameters,
     "best": best.Parameters,
     "report": report.Parameters,
     "speed": speed.Parameters,

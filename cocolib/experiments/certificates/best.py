@@ -1,23 +1,53 @@
-"""The best certificate that we can get, beside a hold-out bound for the same network.
+"""Four ways to a guarantee, side by side: a plain split, picking, progressive, and disagreement.
 
-Decided before the recorded runs. The recipe is the `full` preset, with each data set's entry in
-`RECIPES`. It is run once, with seed 0, and its bound stands whatever it is. MNIST's is run with and
-without drawn digits. A target is *met* if the least bound, at δ = 0.01 on all 60,000 training
-images, is below it. On MNIST the targets are 2.0% without drawn digits, and 1.55% by either run. It
-is 14% on Fashion-MNIST, and on STL-10 the aim is to beat chance. The hold-out bound *wins* if it is
-below the least certificate on all three. The chapter says what else was run on MNIST.
+Decided before the recorded runs of ordinary networks. Each of `recipes.RECIPES` was tuned on a test
+split alone. It is run once, with seed 0, and its bounds stand whatever they are. Each bound has
+δ = 0.01 in all. A target is *met* if the bound is below it:
+
+==============  ========  ============  ======  ======
+Data            Labelled  Method        Target  Aim
+==============  ========  ============  ======  ======
+MNIST           43,200    disagreement  1.78%   1.0%
+MNIST           60,000    progressive   0.8%
+Fashion-MNIST   43,200    disagreement  11%     9%
+CIFAR-10        36,000    disagreement  25%     17.36%
+CIFAR-10        36,000    progressive           14.04%
+==============  ========  ============  ======  ======
+
+The plain split *wins* on a data set if its bound is below that by disagreement from the same
+labelled images. Picking on CIFAR-10 is run once, on those images too, with an untuned recipe.
+
+Decided before the other recorded runs of picking. The recipe is the `full` preset, with each data
+set's entry in `RECIPES`. It is run once, with seed 0, and its bound stands whatever it is. MNIST's
+is run with and without drawn digits. A target is *met* if the least bound, at δ = 0.01 on all
+60,000 training images, is below it. On MNIST the targets are 2.0% without drawn digits, and 1.55%
+by either run. It is 14% on Fashion-MNIST, and on STL-10 the aim is to beat chance. The hold-out
+bound *wins* if it is below the least certificate on all three. The chapter says what else was run
+on MNIST.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+from torch import nn
+
+from cocolib.core.checks import choice
+from cocolib.data.datasets import Dataset
 from cocolib.data.handwriting import drawn_digits
 from cocolib.experiments.base import Count, DatasetName, Index
-from cocolib.experiments.certificates import certifying
+from cocolib.experiments.certificates import certifying, recipes, samples
 from cocolib.experiments.certificates.certifying import Certified
+from cocolib.experiments.certificates.ordinary import Ordinary, ordinary_unit
+from cocolib.models.convnet import ConvNet
+
+METHODS = ("picking", "progressive")
+"""The second gives the plain split and the bound by disagreement too."""
+
+_CONVNET = "convnet"
 
 
 class Recipe(NamedTuple):
@@ -33,6 +63,7 @@ RECIPES = {
     "mnist": Recipe("glances", "pen", 12, drawn=(0, 10_000)),
     "fashion-mnist": Recipe("shapes", "cloth", 90),
     "stl10": Recipe("shapes", "photograph", 40, haste=5),
+    "cifar10": Recipe(_CONVNET, "photograph", 250, haste=2),
 }
 """The chapter says how each was chosen."""
 
@@ -50,15 +81,64 @@ class Rehearsing(Certified):
         return super().options() | {"rehearse": (digits.images, digits.labels)}
 
 
+@dataclass(frozen=True)
+class Picked(Certified):
+    """A certificate from the labelled images of an `Ordinary` unit, which are independent draws."""
+
+    labelled: int
+    unlabelled: int
+    """These are drawn with the labelled images, and left unused."""
+
+    def factory(self) -> Callable[[], nn.Module]:
+        if self.architecture != _CONVNET:
+            return super().factory()
+        return functools.partial(ConvNet, self.splits()["train"].images.shape[1])
+
+    def sample(self, split: str) -> Dataset:
+        data = self.splits()[split]
+        if split != "train":
+            return data
+        labelled, _ = samples.two_parts(data, self.labelled, self.unlabelled, self.seed)
+        return labelled
+
+
+Method = Annotated[str, lambda value, _: choice("method", value, METHODS)]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Parameters(certifying.Parameters):
-    """Each run pays for all those on its data set, times `recipes`, so the best may be quoted."""
+    """A run of picking pays for all those on its data set, so that the best may be quoted.
+
+    `architectures`, `transforms`, `picks`, `drawn_digits`, `rounds`, `steps` and `stop` are those
+    of picking. `size` and `epochs` replace those of the ordinary networks' recipes. The ordinary
+    networks, and picking on CIFAR-10, pay for `candidates`. Other picking pays for `recipes`.
+    """
 
     dataset: tuple[DatasetName, ...]
     architectures: tuple[certifying.Classifier, ...] | None = None
     transforms: tuple[certifying.Augmentation, ...] | None = None
     picks: Count | None = None
     drawn_digits: tuple[Index, ...] | None = None
+    methods: tuple[Method, ...] = ("picking",)
+    size: Count | None = None
+    epochs: Count | None = None
+    candidates: Count = 1
+
+    def units(self) -> list[Certified | Ordinary]:  # type: ignore[override]
+        units: list[Certified | Ordinary] = []
+        if "picking" in self.methods:
+            units += super().units()
+        if "progressive" in self.methods:
+            for data in self.dataset:
+                units += self._ordinary(data)
+        return units
+
+    def _ordinary(self, data: str) -> list[Ordinary]:
+        given = {"seed": self.seed, "delta": self.delta, "recipes": self.candidates}
+        return [
+            ordinary_unit(data, recipe, size=self.size, epochs=self.epochs, **given)
+            for recipe in recipes.recipes_for(data)
+        ]
 
     def grid(self) -> Iterator[Certified]:
         for data in self.dataset:
@@ -74,5 +154,10 @@ class Parameters(certifying.Parameters):
             for network, move, digits in runs:
                 if digits:
                     yield Rehearsing(data, network, move, self.seed, drawn_digits=digits, **fields)
+                elif data == "cifar10":
+                    (beside,) = self._ordinary(data)
+                    own = {"labelled": beside.labelled, "unlabelled": beside.unlabelled}
+                    own["recipes"] = self.candidates * len(runs)
+                    yield Picked(data, network, move, self.seed, **fields | own)
                 else:
                     yield Certified(data, network, move, self.seed, **fields)
