@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn, update_bn
 
 from cocolib.core.devices import resolve_device
 from cocolib.core.seeds import seeded
@@ -17,6 +17,7 @@ BATCH_SIZE = 128
 _WARM_UP = 0.1  # the share of the first call in which the rate rises
 _ADAM_LR = 0.01
 _LABEL_SMOOTHING = 0.1
+_BATCHES_FOR_NORMS = 100  # from which batch norm's statistics are taken afresh
 
 
 class Learner:
@@ -71,18 +72,27 @@ class Learner:
     def __call__(self, images: Tensor, labels: Tensor) -> nn.Module:
         """Learn from all the examples so far."""
         if self.has_started:
-            for batch in _batches(len(labels), self.later_steps):
-                self._step(images[batch], labels[batch], self.later_lr)
-                self.average.update_parameters(self.network)
+            self._go_on(images, labels)
         else:
-            steps = math.ceil(self.epochs * len(labels) / BATCH_SIZE)
-            for step, batch in enumerate(_batches(len(labels), steps)):
-                done = (step + 0.5) / steps
-                share = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-                self._step(images[batch], labels[batch], share)
-            self.average.update_parameters(self.network)  # the first update is a copy
+            self._start(images, labels)
             self.has_started = True
         return self.average.module
+
+    def _start(self, images: Tensor, labels: Tensor) -> None:
+        steps = math.ceil(self.epochs * len(labels) / BATCH_SIZE)
+        batches = _batches(len(labels), steps)
+        for step, batch in enumerate(batches):
+            done = (step + 0.5) / steps
+            share = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+            self._step(images[batch], labels[batch], share)
+        last_inputs = (self.augment(images[batch]) for batch in batches[-_BATCHES_FOR_NORMS:])
+        update_bn(last_inputs, self.network, self.device)
+        self.average.update_parameters(self.network)  # the first update is a copy
+
+    def _go_on(self, images: Tensor, labels: Tensor) -> None:
+        for batch in _batches(len(labels), self.later_steps):
+            self._step(images[batch], labels[batch], self.later_lr)
+            self.average.update_parameters(self.network)
 
     @torch.enable_grad()
     def _step(self, images: Tensor, labels: Tensor, share: float) -> None:
