@@ -34,6 +34,14 @@ def small_network():
     return nn.Sequential(nn.AvgPool2d(4), nn.Flatten(), nn.Linear(49, 10))
 
 
+def network_of_exact_weights():
+    """A recipe is known by the bytes of its first weights. These are the same on any processor."""
+    network = small_network()
+    for weight in network.parameters():
+        weight.data = torch.randint(-8, 9, weight.shape) / 64
+    return network
+
+
 @pytest.fixture(scope="module")
 def splits():
     return cc.load_dataset(), cc.load_dataset(split="test")
@@ -101,7 +109,7 @@ def test_a_checkpoint_of_a_recipe_resumes_to_the_same_end(splits, tmp_path):
         Protocol(size=128, epochs=3, lr=0.01),
         *splits,
         recipe=Recipe(
-            factory=small_network, optimiser=torch.optim.Adam, loss=nn.CrossEntropyLoss()
+            factory=network_of_exact_weights, optimiser=torch.optim.Adam, loss=nn.CrossEntropyLoss()
         ),
         device="cpu",
         checkpoint=shutil.copy(NEWER / "recipe.pt", tmp_path),

@@ -169,7 +169,7 @@ def _afford_tables(problem: Problem, rows: int) -> None:
 
 def _orbit_pairs(problem: Problem, *, within: bool) -> Pairs:
     """The law of a random point and a partner inside, or outside, its orbit."""
-    pairs = {}
+    pairs: Pairs = {}
     for z, mass in enumerate(problem.p):
         pairs |= independent_pairs({z: mass}, problem.partners(z, within=within))
     return pairs
