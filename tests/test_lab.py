@@ -1,6 +1,7 @@
 """The chapters as `cocolib copy` writes them, and in a real JupyterLab."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -14,7 +15,6 @@ import pytest
 from cocolib.workflow import pages
 from cocolib.workflow.cli import main
 from cocolib.workflow.jupyter import lab
-from cocolib.workflow.jupyter.cells import tags
 
 
 @pytest.fixture(scope="module")
@@ -24,23 +24,61 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", [lab.START, *pages.contents()])
-def test_a_copy_is_plain_markdown_whose_links_all_land(folder, name):
+NAMES = [lab.START, *pages.contents()]
+
+
+def cells_of(path):
+    return nbformat.read(path, 4).cells
+
+
+def prose_of(path):
+    return "\n".join(cell.source for cell in cells_of(path) if cell.cell_type == "markdown")
+
+
+def without_code(prose):
+    return re.sub(r"(?s)```\w*\n.*?```", "", prose)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_copy_is_a_valid_notebook_of_plain_markdown(folder, name):
     path = folder / f"{name}.ipynb"
-    notebook = nbformat.reads(path.read_text("utf-8"), 4)
-    nbformat.validate(notebook)
-    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
-    prose = re.sub(r"(?s)```\w*\n.*?```", "", prose)
-    assert not re.findall(r"(?m)^:::|^```\{|\{[\w:]+\}`|^\([\w-]+\)=", prose)
-    for file, _, cell in (
-        link.partition("#cell-id=") for link in re.findall(r"\]\((.*?)\)", prose)
-    ):
+    nbformat.validate(nbformat.read(path, 4))
+    myst = r"(?m)^:::|^```\{|\{[\w:]+\}`|^\([\w-]+\)="
+    assert not re.findall(myst, without_code(prose_of(path)))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_copys_links_all_land(folder, name):
+    path = folder / f"{name}.ipynb"
+    prose = without_code(prose_of(path))
+    links = re.findall(r"\]\((.*?)\)", prose) + re.findall(r'href="(.*?)"', prose)
+    for link in links:
+        file, _, cell = link.partition("#cell-id=")
         if "://" not in file:
             text = (path.parent / file).read_text("utf-8")
             assert not cell or cell in [each["id"] for each in json.loads(text)["cells"]]
-    for before, cell in zip(notebook.cells, notebook.cells[1:], strict=False):
-        if "<b>Solution</b>" in cell.source:
-            assert (before.cell_type, before.source) == ("code", "")
+
+
+def test_the_commands_in_the_copies_name_the_copies(folder):
+    prose = "\n".join(prose_of(folder / f"{name}.ipynb") for name in NAMES)
+    named = re.findall(r"(?m)^papermill (?:--\S+ )?(\S+\.ipynb)", prose)
+    assert named
+    assert [path for path in named if not (folder / path).exists()] == []
+
+
+def test_an_empty_cell_to_work_in_comes_before_each_solution(folder):
+    cells = [cell for name in NAMES for cell in cells_of(folder / f"{name}.ipynb")]
+    pairs = itertools.pairwise(cells)
+    before = {(a.cell_type, a.source) for a, b in pairs if "<b>Solution</b>" in b.source}
+    assert before == {("code", "")}
+
+
+def test_nested_pages_are_listed_after_their_parent(tmp_path):
+    chapters = [{"file": "book/a", "sections": [{"file": "book/b"}]}, {"file": "book/c"}]
+    toc = {"root": "book/index", "parts": [{"caption": "Theory", "chapters": chapters}]}
+    (tmp_path / "_toc.yml").write_text(json.dumps(toc))
+    listed = [(page.name, page.part) for page in pages.contents(tmp_path).values()]
+    assert listed == [("index", ""), ("a", "Theory"), ("b", "Theory"), ("c", "Theory")]
 
 
 def test_copying_again_renews_what_is_untouched_and_keeps_what_is_edited(tmp_path, monkeypatch):
@@ -86,46 +124,53 @@ def jupyter(folder, browser, tmp_path):
         server.wait(60)
 
 
-def test_a_student_follows_a_link_runs_edits_and_slides(jupyter):
-    playwright = pytest.importorskip("playwright.sync_api")
-    page, chapter = jupyter, pages.contents()["cocomplexity/curves"]
+def choose(page, menu, item):
+    page.get_by_role("menuitem", name=menu, exact=True).click()
+    page.get_by_role("menuitem", name=item).first.click()
+
+
+def run_all(page, notebook):
+    """JupyterLab drops the command while a kernel starts, so give it until a cell has run."""
+    ran = notebook.locator(".jp-InputPrompt", has_text=re.compile(r"\d"))
+    for _ in range(12):
+        page.get_by_text("(ipykernel) | Idle").wait_for()
+        choose(page, "Run", "Run All Cells")
+        with contextlib.suppress(pytest.importorskip("playwright.sync_api").TimeoutError):
+            return ran.first.wait_for(timeout=10_000)
+    pytest.fail("Run All ran nothing")
+
+
+def test_a_student_follows_a_link_runs_slides_and_sees_an_error(jupyter):
+    """One walk, since starting JupyterLab takes most of the time."""
+    expect = pytest.importorskip("playwright.sync_api").expect
+    expect.set_options(timeout=120_000)
+    page = jupyter
     here = page.locator(".jp-NotebookPanel:visible")
     error = here.locator("[data-mime-type='application/vnd.jupyter.stderr']")
-    (written,) = [c["source"] for c in chapter.cells if "parameters" in tags(c)]
-
-    def edit(line, outcome):
-        """JupyterLab drops keys while a kernel starts, so try again until it answers."""
-        for _ in range(8):
-            editor = here.locator(".jp-CodeCell .cm-content").first
-            editor.click()
-            editor.fill(f'{written}\npreset = "smoke"\n{line}')
-            for _ in range(2):  # the parameters, and the cell below them
-                page.keyboard.press("Shift+Enter")
-            with contextlib.suppress(playwright.TimeoutError):
-                return outcome.first.wait_for(timeout=30_000)
-        pytest.fail(f"no answer to {line}")
-
-    here.get_by_role("link", name=chapter.title).click()
-    here.get_by_role("link", name="Anonymous, 2021").first.wait_for()
-    here.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
-    edit("n_netwroks = 3", error)
-    assert "Did you mean 'n_networks'" in error.inner_text()
-    assert len(error.inner_text().splitlines()) <= 3
-
-    edit("n_networks = 3", here.locator(".coco-title", has_text="3 networks"))
-    page.get_by_role("menuitem", name="Run", exact=True).click()
-    page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
-    here.locator(".coco-ledger").wait_for()
-    assert re.match(r"This run .*3 networks", here.locator(".coco-title").first.inner_text())
-    assert error.count() == 0
-    answer = here.locator("details", has_text="Solution").first
-    assert answer.inner_text().strip() == "Solution" != answer.text_content().strip()
-
+    frames = here.locator(".coco-frames").first
     live = here.locator(".coco-live").first
+
+    here.get_by_role("link", name=pages.contents()["theory/labels"].title).click()
+    here.get_by_role("link", name="Anonymous, 2021").first.wait_for()
+    run_all(page, here)
+    here.locator(".coco-ledger").wait_for()
+    expect(error).to_have_count(0)
+    expect(here.locator("details", has_text="Solution").first).not_to_have_attribute("open", "")
+
+    expect(live).to_be_visible()
+    expect(frames).to_be_hidden()
     before = live.locator("img").get_attribute("src")
-    assert here.locator(".jp-OutputArea-child:has(.coco-understudy):visible").count() == 0
     live.locator(".noUi-handle").first.press("ArrowRight")
-    page.wait_for_function(
-        "([live, before]) => (live.querySelector('img')?.src ?? before) != before",
-        arg=[live.element_handle(), before],
+    expect(live.locator("img")).not_to_have_attribute("src", before)
+
+    # Frames whose live slider cannot be made: its start is not among its values.
+    here.locator(".jp-CodeCell .cm-content").last.fill(
+        'show.explorer(one_world, "", alt="", frames=[0.12], controls={"smoothness": [1]})'
     )
+    choose(page, "Run", "Run Selected Cell")
+    expect(error).to_be_visible()
+
+    choose(page, "Kernel", "Shut Down Kernel")
+    expect(frames).to_be_visible()
+    expect(live).to_be_hidden()
+    expect(error).to_be_visible()

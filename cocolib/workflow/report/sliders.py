@@ -16,13 +16,14 @@ _SHOW_FRAME = (
 _ROW = "display:flex;flex-wrap:wrap;gap:0 0.7rem;align-items:center;margin:0.3rem 0"
 
 _FRAMES = ".jp-OutputArea-child:has(.coco-fallback)"
-_WIDGET = "[data-mime-type='application/vnd.jupyter.widget-view+json']"
+_WIDGET = "> .jp-OutputArea-output:not([data-mime-type])"  # text and errors have a type
 _CONNECTED = ".coco-live:not(.jupyter-widgets-disconnected)"
-FRAMES_OR_LIVE = (
-    "<style class='coco-fallback'>"
-    f"{_FRAMES}:has(+ * {_CONNECTED}), {_FRAMES} + :has({_WIDGET}):not(:has({_CONNECTED}))"
-    "{display: none}</style>"
-)
+_NO_KERNEL = ".jp-NotebookPanel:has(.jp-Notebook-ExecutionIndicator[data-status=unknown])"
+FRAMES_OR_LIVE = f"""<style class='coco-fallback'>
+{_FRAMES}:has(+ * {_CONNECTED}):not({_NO_KERNEL} *),
+{_FRAMES} + :has({_WIDGET}):not(:has({_CONNECTED})),
+{_NO_KERNEL} .coco-live {{display: none}}
+</style>"""
 """For JupyterLab, where a live slider follows its frames: show it while its kernel runs, and the
 frames otherwise. No other kind of output is hidden, so an error always shows."""
 
