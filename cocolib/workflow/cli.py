@@ -46,7 +46,7 @@ def _build(options: argparse.Namespace) -> None:
 
 def _copy(options: argparse.Namespace) -> None:
     for path in lab.copy(options.folder):
-        print(f"You have edited {path}, so it is left as it is.")
+        print(f"{path} is yours, and is left as it is. Move it to get the book's version.")
     start = shlex.quote(str(options.folder.expanduser() / f"{lab.START}.ipynb"))
     print(f"The chapters are in {options.folder}. Open them with: jupyter lab {start}")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from cocolib.workflow.ownership import MANIFEST
 from cocolib.workflow.results import canaries
 
 SLURM_CONF = """
@@ -41,6 +42,41 @@ PartitionName=main Nodes=ALL Default=YES State=UP
 @pytest.fixture(scope="session")
 def canary():
     return functools.cache(canaries.canary)
+
+
+@pytest.fixture(scope="session")
+def files_in():
+    """The content of every file in a folder, hidden ones too, by its path there."""
+
+    def read(folder):
+        paths = [path for path in folder.rglob("*") if path.is_file()]
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def plant():
+    """Put a stranger's file at each of these names in a folder, and return them."""
+
+    def write(folder, names):
+        files = {name: f"my own {name}".encode() for name in names}
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return files
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def without_manifests():
+    """Copy a folder as cocolib 0.2 would have left it, with no proof of whose its files are."""
+
+    def copy(folder, to):
+        return shutil.copytree(folder, to, ignore=shutil.ignore_patterns(MANIFEST))
+
+    return copy
 
 
 def free_port():

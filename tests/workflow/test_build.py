@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,8 +14,9 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from cocolib.workflow.cli import main
-from cocolib.workflow.jupyter import assets, notebooks, typeset
+from cocolib.workflow.jupyter import assets, notebooks
 from cocolib.workflow.jupyter.build import build, export_records
+from cocolib.workflow.ownership import InTheWay
 from cocolib.workflow.results.records import SOURCE
 
 
@@ -31,11 +33,14 @@ def printed(path):
     return "".join(output.text for output in nbformat.read(path, 4).cells[-1].outputs).strip()
 
 
-@pytest.fixture
-def book(tmp_path, monkeypatch):
-    monkeypatch.setattr(assets, "SCRIPTS", {"absent.js": ("absent", "", "")})
-    monkeypatch.setattr(assets.shutil, "which", lambda name: None)
-    source = tmp_path / "my book"
+@pytest.fixture(scope="module", autouse=True)
+def no_mathjax():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(assets, "install", lambda folder: {})
+        yield
+
+
+def tiny_book(source):
     write(source / "book/index.ipynb", "import sys; print('under' + 'way', file=sys.stderr)")
     write(source / "book/part/sums.ipynb", "print(preset, 6 * 7)")
     toc = "{format: jb-book, root: book/index, chapters: [{file: book/part/sums}]}"
@@ -46,11 +51,16 @@ def book(tmp_path, monkeypatch):
     return source
 
 
+@pytest.fixture
+def book(tmp_path):
+    return tiny_book(tmp_path / "my book")
+
+
 def test_a_build_in_parts_in_a_folder_with_an_awkward_name(book, tmp_path, capsys):
     out = tmp_path / "the {site}"
     build(out, preset="Smoke", only=["index"], source=book)
     log = capsys.readouterr().err
-    assert "underway" in log and "npm is not installed" in log
+    assert "underway" in log
     assert "underway" not in (out / "html/book/index.html").read_text("utf-8")
     assert "did not execute" in (out / "html/book/part/sums.html").read_text("utf-8")
     address = "https://github.com/OWNER/NAME.git"
@@ -85,6 +95,127 @@ def test_the_export_has_the_records_files_and_a_notebooks_has_its_own_run_too(bo
     assert (tmp_path / "own/out-own-1.csv").read_text("utf-8").split() == ["ρ", "0.5"]
 
 
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """The folder of a real build, whose book is beside it."""
+    root = tmp_path_factory.mktemp("built")
+    source = tiny_book(root / "source")
+    write(source / "book/part/sums.ipynb", SHOWS)
+    build(root / "out", preset="smoke", source=source)
+    return root / "out"
+
+
+@pytest.fixture
+def rebuild(built):
+    return lambda out, **options: build(out, source=built.parent / "source", **options)
+
+
+@pytest.fixture
+def no_work(monkeypatch):
+    monkeypatch.setattr(notebooks, "execute", lambda *_, **__: pytest.fail("work began"))
+    monkeypatch.setattr(notebooks, "parameter_names", lambda notebook: ["preset"])  # for speed
+
+
+def test_a_strangers_file_under_any_name_stops_a_build_before_work(
+    built, rebuild, no_work, tmp_path, plant, files_in
+):
+    for index, name in enumerate(files_in(built)):
+        out = tmp_path / str(index)
+        theirs = plant(out, [name])
+        with pytest.raises(InTheWay, match=re.escape(name)):
+            rebuild(out)
+        assert theirs.items() <= files_in(out).items()
+
+
+@pytest.mark.parametrize("name", ["executed/part/sums.ipynb", "html/book/index.html"])
+def test_a_file_edited_since_stops_a_build_before_work(
+    built, rebuild, no_work, tmp_path, files_in, name
+):
+    out = shutil.copytree(built, tmp_path / "out")
+    (out / name).write_bytes((out / name).read_bytes() + b"\n")
+    before = files_in(out)
+    with pytest.raises(InTheWay, match=name):
+        rebuild(out)
+    assert files_in(out) == before
+
+
+def test_a_build_keeps_a_users_other_files_and_drops_its_own_old_ones(
+    built, book, tmp_path, plant, files_in
+):
+    out = shutil.copytree(built, tmp_path / "out")
+    assert (out / "html/_static/files/part/sums/sums-1.csv").exists()
+    theirs = plant(out, ["html/CNAME", "html/404.html", "html/book/.DS_Store", "stage/_config.yml"])
+    build(out, only=["sums"], source=book)  # where the chapter has no figure
+    assert theirs.items() <= files_in(out).items()
+    assert not (out / "html/_static/files/part/sums/sums-1.csv").exists()
+
+
+def test_a_build_goes_on_in_a_folder_with_a_stage_and_no_manifest(
+    built, rebuild, tmp_path, without_manifests
+):
+    out = without_manifests(built, tmp_path / "out")
+    downloads = shutil.ignore_patterns("*.ipynb", "*.zip")  # which were added after Sphinx ran
+    shutil.copytree(out / "html", out / "stage/_build/html", ignore=downloads)
+    (out / "stage/_config.yml").write_text("title: cocolib\n")
+    earlier = (out / "executed/index.ipynb").read_bytes()
+    rebuild(out, only=["index"])
+    assert (out / "earlier/executed/index.ipynb").read_bytes() == earlier
+    assert "Two lines." in (out / "html/book/part/sums.html").read_text("utf-8")
+
+
+def test_a_failure_keeps_the_chapters_last_results(built, book, tmp_path):
+    out = shutil.copytree(built, tmp_path / "out")
+    write(book / "book/part/sums.ipynb", "1 / 0")
+    with pytest.raises(notebooks.ChapterError, match=r"failed/part/sums\.ipynb"):
+        build(out, only=["sums"], source=book)
+    assert "ZeroDivisionError" in (out / "failed/part/sums.ipynb").read_text("utf-8")
+    assert "Two lines." in (out / "executed/part/sums.ipynb").read_text("utf-8")
+
+
+@pytest.fixture
+def export_to(built):
+    return lambda out: main(["export", "--out", str(out), str(built / "executed/part/sums.ipynb")])
+
+
+def test_an_export_leaves_a_strangers_file_under_any_name(export_to, tmp_path, plant, files_in):
+    assert export_to(tmp_path / "real") == 0
+    for index, name in enumerate(files_in(tmp_path / "real")):
+        theirs = plant(tmp_path / str(index), [name])
+        assert export_to(tmp_path / str(index)) == 1, name
+        assert theirs.items() <= files_in(tmp_path / str(index)).items()
+
+
+def test_an_export_leaves_a_table_that_was_edited_since(export_to, tmp_path):
+    assert export_to(tmp_path) == 0
+    (tmp_path / "sums-own-1.tex").write_text("my layout")
+    assert export_to(tmp_path) == 1
+    assert (tmp_path / "sums-own-1.tex").read_text() == "my layout"
+
+
+def test_an_export_goes_on_in_a_folder_with_no_manifest(export_to, tmp_path, without_manifests):
+    assert export_to(tmp_path / "first") == 0
+    assert export_to(without_manifests(tmp_path / "first", tmp_path / "second")) == 0
+
+
+@pytest.mark.parametrize("name", ["contents.csv", "part/sums-1.pdf"])
+def test_an_export_of_the_book_is_refused_before_work(book, no_work, tmp_path, plant, name):
+    plant(tmp_path / "out", [name])
+    with pytest.raises(InTheWay, match=name):
+        export_records(tmp_path / "out", source=book)
+
+
+def test_an_exports_text_is_never_a_formula(tmp_path):
+    table = "show.table({'@a': ['=1+1'], 'b': [-1.5]}, '=2+2')"
+    notebook = write(tmp_path / "in.ipynb", f"from cocolib.workflow.report import show\n{table}")
+    notebooks.execute(notebook, tmp_path / "=x.ipynb", {})
+    for _ in range(2):
+        assert main(["export", "--out", str(tmp_path), str(tmp_path / "=x.ipynb")]) == 0
+    assert (tmp_path / "=x-1.csv").read_text().split() == ["'@a,b", "'=1+1,-1.5"]
+    assert (tmp_path / "contents.csv").read_text().splitlines()[1:] == [
+        "'=x-1,csv tex,table,,'=2+2,"
+    ]
+
+
 def test_the_pdf_names_what_it_lacks_before_any_chapter_runs(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert main(["build", "--pdf", "--out", str(tmp_path / "out")]) == 1
@@ -93,8 +224,7 @@ def test_the_pdf_names_what_it_lacks_before_any_chapter_runs(tmp_path, capsys, m
 
 
 @pytest.mark.skipif(not all(map(shutil.which, ["xelatex", "pdftotext"])), reason="needs LaTeX")
-def test_the_pdf_has_a_frame_for_a_slider(book, tmp_path, monkeypatch):
-    monkeypatch.setattr(typeset, "check", lambda: None)  # `book` hides every program, for npm
+def test_the_pdf_has_a_frame_for_a_slider(book, tmp_path):
     write(book / "book/part/sums.ipynb", SHOWS)
     build(tmp_path / "out", preset="smoke", source=book, pdf=True)
     text = subprocess.check_output(["pdftotext", tmp_path / "out/cocolib.pdf", "-"], text=True)

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from cocolib.workflow.ownership import InTheWay
 from cocolib.workflow.sweep import slurm, sweepfile, sweepfolder
 
 SWEEP = """
@@ -45,8 +46,30 @@ def test_a_small_array_limit_an_outer_job_a_filter_and_a_slow_folder(
     assert len(seen) == 3 and (outer | habits).items() <= os.environ.items()
     for text in seen:
         assert "SLURM_JOB_NAME=a b" in text and "=kept" in text and "MEM_PER_CPU" not in text
-    script = next(tmp_path.glob("slurm/*.sh")).read_text()
+    script = next(tmp_path.glob("slurm/*/*.sh")).read_text()
     assert "--constraint='fast|fast'" in script and "wckey" not in script
+
+
+def test_a_point_starts_once_in_a_job_that_has_room_for_two_tasks(cluster, tmp_path, monkeypatch):
+    (tmp_path / "s.yaml").write_text(SWEEP)
+    points = sweepfile.load(tmp_path / "s.yaml").points[:1]
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\necho started >> "{tmp_path}/starts"')
+    python.chmod(0o755)
+    monkeypatch.setattr(sweepfolder, "finished", lambda folder, point: True)
+    monkeypatch.setattr(slurm, "_POLL_SECONDS", 0.2)
+    monkeypatch.setattr(sys, "executable", str(python))
+    list(slurm.run(tmp_path, points, {"options": {"ntasks": "2"}}))
+    assert (tmp_path / "starts").read_text().split() == ["started"]
+
+
+def test_a_strangers_note_of_running_jobs_is_left_alone(tmp_path):
+    running = tmp_path / "slurm/running"
+    running.parent.mkdir()
+    running.write_text("1234")
+    with pytest.raises(InTheWay, match="running"):
+        list(slurm.run(tmp_path, [], {}))
+    assert running.read_text() == "1234"
 
 
 @pytest.mark.parametrize(

@@ -139,16 +139,16 @@ def test_a_widened_grid_survives_kills_and_a_second_sweep(project, serial, wait_
 
 def test_a_full_disk_loses_nothing(project, serial, monkeypatch, capsys):
     project.grid("20")
-    write = sweepfolder.Path.write_text
+    write = sweepfolder.Path.write_bytes
 
-    def full(path, text, **options):
-        if "points" not in path.parts:
-            return write(path, text, **options)
-        write(path, text[:10], **options)
+    def full(path, content):
+        if not content.startswith(b'{"format": 1, "preset"'):  # a point's result
+            return write(path, content)
+        write(path, content[:10])
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(sweepfolder.Path, "write_text", full)
+        patch.setattr(sweepfolder.Path, "write_bytes", full)
         assert project.run() == 1 and "No space left" in capsys.readouterr().err
     assert project.run() == 0 and project.numbers() == serial.numbers()[:2]
 
@@ -162,7 +162,7 @@ def test_slurm_reports_a_dead_job_and_then_gives_the_same_numbers(
     subprocess.run(["scancel", "--name", "cocolib"], check=True)
     log = process.communicate()[1]
     assert process.returncode == 1 and "2 of 2 points failed" in log and "died" in log
-    (script,) = {path.read_text() for path in project.out.glob("slurm/*.sh")}
+    (script,) = {path.read_text() for path in project.out.glob("slurm/*/*.sh")}
     assert "--array=0-1%2" in script and "--time=10" in script and "<b>" not in script
     project.trap.unlink()
     process = project.start("--slurm")
@@ -170,7 +170,7 @@ def test_slurm_reports_a_dead_job_and_then_gives_the_same_numbers(
     process.kill()  # as when the connection drops
     process.communicate()
     assert project.run("--slurm") == 0 and project.numbers() == serial.numbers()
-    assert len(list(project.out.glob("slurm/*_submitted.pkl"))) == 4
+    assert len(list(project.out.glob("slurm/*/*_submitted.pkl"))) == 4
 
 
 def test_slurm_reports_a_job_that_runs_out_of_time(cluster, project, capsys):
@@ -179,16 +179,95 @@ def test_slurm_reports_a_job_that_runs_out_of_time(cluster, project, capsys):
     assert project.run("--slurm") == 1 and "ran out of time" in capsys.readouterr().err
 
 
-def test_anothers_folder_is_left_alone(project, capsys):
+def test_slurm_reports_why_a_chapter_failed(cluster, project, capsys):
+    project.grid("20")
+    project.trap.write_text("raise")
+    assert project.run("--slurm") == 1
+    assert re.search("m=20: Chapter .*invariance failed: .*out of luck", capsys.readouterr().err)
+
+
+@pytest.fixture
+def sweep_into(serial, monkeypatch):
+    """Run the `serial` project's sweep into another folder, where no chapter may start."""
+    monkeypatch.setattr(notebooks, "execute", lambda *_, **__: pytest.fail("work began"))
+    return lambda out: main(["sweep", str(serial.file), "--out", str(out)])
+
+
+@pytest.fixture
+def outdate(monkeypatch):
+    """Make every finished point look as it does after an upgrade."""
+    return lambda: monkeypatch.setattr(sweepfolder, "finished", lambda folder, point: False)
+
+
+def test_a_strangers_file_under_any_name_is_refused_before_work(
+    serial, sweep_into, tmp_path, plant, files_in, capsys
+):
+    for index, name in enumerate(files_in(serial.out)):
+        out = tmp_path / str(index)
+        theirs = plant(out, [name])
+        assert sweep_into(out) == 1, name
+        assert str(out / name) in capsys.readouterr().err
+        assert theirs.items() <= files_in(out).items()
+
+
+def test_a_file_edited_since_is_refused_before_work(
+    serial, sweep_into, outdate, tmp_path, files_in, capsys
+):
+    outdate()
+    replaced = r"results\.csv|overview\..*|points/.*/\w.*"
+    names = [name for name in files_in(serial.out) if re.fullmatch(replaced, name)]
+    assert len(names) == 10
+    for index, name in enumerate(names):
+        out = shutil.copytree(serial.out, tmp_path / str(index))
+        with (out / name).open("ab") as file:
+            file.write(b"\n")
+        before = files_in(out)
+        assert sweep_into(out) == 1, name
+        assert str(out / name) in capsys.readouterr().err
+        assert files_in(out) == before
+
+
+def test_other_files_and_a_finished_points_notebook_stop_nothing(
+    serial, sweep_into, tmp_path, plant, files_in
+):
+    out = shutil.copytree(serial.out, tmp_path / "out")
+    notebook = next(name for name in files_in(out) if name.endswith(".ipynb"))
+    theirs = plant(out, [notebook, "notes.txt", "points/cloud/result.json"])
+    assert sweep_into(out) == 0
+    assert theirs.items() <= files_in(out).items()
+
+
+def test_a_folder_with_no_manifest_runs_again_and_loses_nothing(
+    serial, tmp_path, without_manifests, files_in, outdate
+):
+    out = without_manifests(serial.out, tmp_path / "out")
+    before = files_in(out)
+    outdate()
+    assert main(["sweep", str(serial.file), "--out", str(out)]) == 0
+    after = files_in(out)
+    assert set(before.values()) <= set(after.values())
+    notebooks_before = [name for name in before if name.endswith(".ipynb")]
+    assert [after[name] != before[name] for name in notebooks_before] == [True, True]
+
+
+def test_an_edited_table_stays_in_a_folder_with_no_manifest(
+    serial, sweep_into, tmp_path, without_manifests
+):
+    table = without_manifests(serial.out, tmp_path / "out") / "results.csv"
+    edited = table.read_text().replace("mlp", "my perceptron")
+    table.write_text(edited)
+    assert sweep_into(table.parent) == 1
+    assert table.read_text() == edited
+
+
+def test_a_sweep_of_another_chapter_is_refused(project, capsys):
     project.out.mkdir()
-    (project.out / "results.csv").write_text("mine")
-    assert project.run() == 1 and (project.out / "results.csv").read_text() == "mine"
     (project.out / "sweep.json").write_text(json.dumps({"format": 1, "chapter": "beyond/ranking"}))
     assert project.run() == 1 and "a sweep of beyond/ranking" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("key", ["units", "preset", "parameters", "rows", "versions"])
-def test_a_result_that_lacks_a_key_is_damaged_and_runs_again(serial, tmp_path, key):
+def test_a_result_that_lacks_a_key_is_damaged(serial, tmp_path, key):
     point = sweepfile.load(serial.file).points[0]
     out = shutil.copytree(serial.out, tmp_path / "out")
     path = sweepfolder.place(out, point) / "result.json"

@@ -25,10 +25,8 @@ def load(tmp_path, content, **options):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        ("# Zoë's\n" + CLEAN).encode("cp1252"),
+        "# Zoë's\n" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace("  ", "\t"),
-        CLEAN.replace(" ", "\xa0"),
         CLEAN.upper(),
         CLEAN.replace("0.0001", "1e-4").replace("1000", "1e3").replace("false", "No"),
         CLEAN.replace("[", "").replace("]", ""),
@@ -69,7 +67,8 @@ def test_a_file_as_people_save_it_gives_the_same_points(tmp_path, saved):
         ("grid:", "slurm: {options: --array=1-2}\ngrid:", "line 6: cocolib sets --array"),
         ("grid:", "slurm: {options: \"--comment='a\\nb'\"}\ngrid:", "line 6: .*--name=value"),
         ("[1000]", "[]", "line 8: the list is empty"),
-        ("[1000]", "[1000", "line 8: this is not YAML"),
+        ("[1000]", "[1000", "this is not YAML: .* starts at line 8"),
+        (" ", "\xa0", "line 3: .*no-break spaces"),
         ("size: [1000]", "device: [cpu, auto]", "line 8: device changes no result"),
         ("  half", "\thalf", "line 5: .*not tabs"),
         ("[1000]", "&a [*a]", "line 8: expected a value"),
@@ -88,6 +87,45 @@ def test_a_file_as_people_save_it_gives_the_same_points(tmp_path, saved):
 def test_a_fault_is_given_with_its_line(tmp_path, old, new, message):
     with pytest.raises(ValueError, match=message):
         load(tmp_path, CLEAN.replace(old, new))
+
+
+def test_a_file_in_another_encoding_is_refused_with_its_line(tmp_path):
+    with pytest.raises(ValueError, match=r"line 9: .*Save the file as UTF-8"):
+        load(tmp_path, (CLEAN + "# Zoë's\n").encode("cp1252"))
+
+
+def test_a_fault_is_blamed_on_its_setting_whatever_its_words(tmp_path):
+    (tmp_path / "net.py").write_text("def make():\n    raise ValueError('no seed, no preset')")
+    text = "chapter: invariance\npreset: smoke\nfixed:\n seed: 1\ngrid:\n architectures:\n"
+    with pytest.raises(ValueError, match=r"line 8: .*no seed"):
+        load(tmp_path, text + " - mlp\n - net.py:make\n m: [20]")
+
+
+def test_a_grids_values_may_be_lists(tmp_path):
+    plan = load(tmp_path, CLEAN.replace("[0.0001, 0.001]", "[[0.1, 0.2], 0.3, [0.4]]"))
+    assert [point.parameters.decay for point in plan.points] == [(0.1, 0.2), (0.3,), (0.4,)]
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--ntasks=4",
+        "--nodes=2",
+        "--nodes=1-2",
+        "--ntasks-per-node=2",
+        "--tasks-per-node=2",
+        "--ntasks-per-n=2",
+        "--ntasks-per-gpu=1",
+    ],
+)
+def test_an_option_that_starts_a_point_several_times_is_refused(tmp_path, option):
+    with pytest.raises(ValueError, match=r"line 10: .*several times"):
+        load(tmp_path, f"{CLEAN}slurm:\n  options: {option}")
+
+
+def test_options_that_ask_for_one_task_are_passed_on(tmp_path):
+    plan = load(tmp_path, CLEAN + "slurm:\n  options: --ntasks=1 --nodes=1 --nodelist=a")
+    assert plan.slurm == {"options": {"ntasks": "1", "nodes": "1", "nodelist": "a"}}
 
 
 @pytest.mark.parametrize("nothing", ["null", "~", "", "None"])

@@ -1,134 +1,118 @@
-"""Execute the chapters into a staging folder, and make the site from it."""
+"""``cocolib build``: execute the chapters, and write the site that shows them."""
 
 import contextlib
-import re
-import shutil
-import subprocess
-import sys
+import functools
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
-import yaml  # type: ignore[import-untyped]
-
 from cocolib.core.checks import choice, unknown
+from cocolib.core.progress import say
+from cocolib.workflow import unlisted
 from cocolib.workflow.chapter import Chapter
-from cocolib.workflow.jupyter import assets, jobs, lab, notebooks, typeset
-from cocolib.workflow.jupyter.export import export
-from cocolib.workflow.jupyter.publish import publish
+from cocolib.workflow.jupyter import export, jobs, notebooks, site, typeset
+from cocolib.workflow.ownership import Folder
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS
 from cocolib.workflow.results.records import SOURCE
-from cocolib.workflow.results.runner import duration, say
+from cocolib.workflow.results.runner import duration
+
+Plan = dict[str, dict[str, Any]]
+"""The chapters to execute, each with its parameters."""
 
 _CELL_SECONDS = {"smoke": 600, "quick": 1800, "full": 12 * 3600, "paper": 30 * 24 * 3600}
+_START_SECONDS = 8  # for a kernel, and a chapter's own cells
+_MOST_AT_ONCE = 4
+_BENCHMARK = "manual/speed"
 
 
-def _plan(
-    chosen: Mapping[str, Path], preset: str, overrides: Mapping[str, Any]
-) -> dict[str, dict[str, Any]]:
-    """Each chapter's parameters, all checked before any chapter runs."""
-    taken = {name: notebooks.parameter_names(path) for name, path in chosen.items()}
-    known = sorted({parameter for names in taken.values() for parameter in names})
-    if strange := [name for name in overrides if name not in known]:
-        raise unknown("parameter", strange[0], known)
-    plan, seconds = {}, 0.0
-    for name, path in chosen.items():
-        given = {"preset": preset, **overrides}
-        plan[name] = {key: value for key, value in given.items() if key in taken[name]}
-        seconds += (
-            8 + Chapter(plan[name], path.stem if path.stem in EXPERIMENTS else None).seconds()
-        )
+def _executed(chapter: str) -> str:
+    return f"executed/{chapter}.ipynb"
+
+
+def _failed(chapter: str) -> str:
+    return f"failed/{chapter}.ipynb"
+
+
+def _chosen(every: Mapping[str, Path], only: Sequence[str]) -> dict[str, Path]:
+    """The chapters that `only` names, or all of them if it names none."""
+    names = [notebooks.chapter_name(text, every) for text in only]
+    return {name: every[name] for name in names or every}
+
+
+def _plan(chosen: Mapping[str, Path], preset: str, overrides: Mapping[str, Any]) -> Plan:
+    """Check each chapter's parameters, and say how long the chapters will take."""
+    taken = {chapter: notebooks.parameter_names(path) for chapter, path in chosen.items()}
+    known = sorted({name for names in taken.values() for name in names})
+    for name in overrides:
+        if name not in known:
+            raise unknown("parameter", name, known)
+    given = {"preset": preset, **overrides}
+    plan = {}
+    seconds = 0.0
+    for chapter, path in chosen.items():
+        plan[chapter] = {name: value for name, value in given.items() if name in taken[chapter]}
+        experiment = path.stem if path.stem in EXPERIMENTS else None
+        seconds += _START_SECONDS + Chapter(plan[chapter], experiment).seconds()
     say(f"Chapters to run at {preset}: {len(plan)}. That takes about {duration(seconds)}.")
     return plan
 
 
-def _buttons(repository: str | None) -> dict[str, Any]:
-    """The theme's settings that link each page to its source and to Binder."""
-    if not repository:
-        return {}
-    address = repository.strip().rstrip("/").removesuffix(".git")
-    if not re.fullmatch(r"https://github\.com/[\w.-]+/[\w.-]+", address):
-        raise ValueError(f"--repository must be https://github.com/OWNER/NAME; got {repository!r}")
-    return {
-        "repository_url": address,
-        "repository_branch": "main",
-        "use_repository_button": True,
-        "launch_buttons": {
-            "binderhub_url": "https://mybinder.org",
-            "notebook_interface": "jupyterlab",
-        },
-    }
-
-
 def _execute(
-    every: Mapping[str, Path],
-    plan: Mapping[str, dict[str, Any]],
-    folder: Path,
-    preset: str,
-    timeout: int | None = None,
-) -> Iterator[tuple[str, Path]]:
-    """Run the plan's chapters, and yield each with its executed notebook as it ends."""
+    every: Mapping[str, Path], plan: Plan, folder: Folder, preset: str, timeout: int | None = None
+) -> None:
+    """Run the plan's chapters into the folder. The first to fail stops the others."""
 
-    def execute(name: str, share: jobs.Share) -> None:
+    def execute(chapter: str, share: jobs.Share) -> None:
         start = time.monotonic()
-        notebooks.execute(
-            every[name],
-            folder / f"{name}.ipynb",
-            plan[name],
+        notebooks.execute_into(
+            folder,
+            every[chapter],
+            plan[chapter],
+            name=_executed(chapter),
+            name_on_failure=_failed(chapter),
             timeout=timeout or _CELL_SECONDS[preset],
-            log=lambda line: say(f"    {name}: {line}"),
+            log=lambda line: say(f"    {chapter}: {line}"),
             environment=share,
         )
-        say(f"{name} took {duration(time.monotonic() - start)}.")
+        folder.remove([_failed(chapter)])
+        say(f"{chapter} took {duration(time.monotonic() - start)}.")
 
-    # Small chapters spend much of their time on one core. Large ones, and the benchmark, run alone.
-    small = [name for name in plan if preset in ("smoke", "quick") and name != "manual/speed"]
-    devices = {str(given["device"]) for given in plan.values() if "device" in given} or {"auto"}
-    for group, count in (small, min(4, len(small))), ([n for n in plan if n not in small], 1):
-        slots = jobs.shares_here(count, devices)
-        with contextlib.closing(jobs.run(execute, group, slots)) as ended:
-            for name, error in ended:
+    def execute_all(chapters: Sequence[str], at_once: int) -> None:
+        devices = {str(given["device"]) for given in plan.values() if "device" in given}
+        slots = jobs.shares_here(min(at_once, len(chapters)), devices or {"auto"})
+        with contextlib.closing(jobs.run(execute, chapters, slots)) as endings:
+            for _, error in endings:
                 if error:
                     raise error
-                yield name, folder / f"{name}.ipynb"
+
+    # Small chapters spend much of their time on one core. Large ones, and the benchmark, run alone.
+    small = [chapter for chapter in plan if preset in ("smoke", "quick") and chapter != _BENCHMARK]
+    execute_all(small, _MOST_AT_ONCE)
+    execute_all([chapter for chapter in plan if chapter not in small], 1)
 
 
-def _stage(source: Path, stage: Path, settings: Mapping[str, Any]) -> None:
-    skip = shutil.ignore_patterns("*.ipynb", ".*", "results")
-    shutil.copytree(source / "book", stage / "book", ignore=skip, dirs_exist_ok=True)
-    shutil.copyfile(source / "_toc.yml", stage / "_toc.yml")
-    config = yaml.safe_load((source / "_config.yml").read_text(encoding="utf-8"))
-    config["sphinx"]["config"]["html_theme_options"] |= settings
-    config["sphinx"]["config"] |= assets.install(stage / "book" / "static")
-    (stage / "_config.yml").write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
-    shutil.rmtree(stage / "_build", ignore_errors=True)
+def _with_results(folder: Folder, chapters: Iterable[str]) -> dict[str, Path]:
+    """The chapters that this build or an earlier one executed, each with its notebook."""
+    found = {}
+    for chapter in chapters:
+        path = folder.path / _executed(chapter)
+        if folder.owned([_executed(chapter)]) and notebooks.ran_to_its_end(path):
+            found[chapter] = path
+    return found
 
 
-def _render(stage: Path, builder: str) -> Path:
-    program = "from jupyter_book.cli.main import main; main()"
-    options = ["--builder", builder, "-W", "-n", "--keep-going", "-q"]
-    command = [sys.executable, "-c", program, "build", str(stage), *options]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        complaints = done.stderr.partition("Traceback")[0] or done.stderr or done.stdout
-        raise ValueError(f"Jupyter Book could not make the site:\n{complaints}")
-    return stage / "_build" / builder
+def _site_names(folder: Folder) -> list[str]:
+    """The names in the folder that the site may need. Which it does is known only at the end."""
+    within = folder.matching(*(f"html/{name}/**/*" for name in site.FOLDERS))
+    return [*(f"html/{name}" for name in site.FRONT_FILES), *within]
 
 
-def _downloads(source: Path, site: Path) -> None:
-    """A page's download button gives its notebook for JupyterLab, and one archive has them all."""
-    with tempfile.TemporaryDirectory() as scratch:
-        lab.copy(folder := Path(scratch, "chapters"), source)
-        shutil.make_archive(str(site / "book/chapters"), "zip", scratch)
-        for name in notebooks.chapters(source / "book"):
-            shutil.copyfile(folder / f"{name}.ipynb", site / f"_sources/book/{name}.ipynb")
-
-
-def _chosen(every: Mapping[str, Path], only: Sequence[str]) -> dict[str, Path]:
-    return {name: every[name] for name in [notebooks.chapter_name(n, every) for n in only] or every}
+def _write_site(folder: Folder, stage: Path, source: Path) -> None:
+    files = {f"html/{name}": content for name, content in site.files(stage, source).items()}
+    folder.write(files)
+    folder.remove(name for name in _site_names(folder) if name not in files)
 
 
 def build(
@@ -142,27 +126,38 @@ def build(
     source: Path = SOURCE,
     pdf: bool = False,
 ) -> Path:
-    """Build the site in ``out/html``, and return its first page. `pdf` adds ``out/cocolib.pdf``.
+    """Build the site in ``out/html``, and return its first page.
 
-    With `only`, other chapters keep their pages from the last build here, or appear unexecuted.
+    Args:
+        out: The folder for the site and the executed notebooks.
+        preset: The size at which the chapters run.
+        only: The chapters to execute; by default all. Others keep their results from the last
+            build in this folder, or appear unexecuted.
+        overrides: Parameters for each chapter that takes them.
+        timeout: The most seconds for one cell; by default the preset's limit.
+        repository: The book's address on GitHub, for the buttons on each page.
+        source: The folder that holds ``book/``.
+        pdf: Whether to make ``out/cocolib.pdf`` too.
     """
-    preset, out = choice("preset", preset, PRESETS), out.expanduser().resolve()
-    every, stage = notebooks.chapters(source / "book"), out / "stage"
+    preset = choice("preset", preset, PRESETS)
+    out = out.expanduser().resolve()
     if pdf:
         typeset.check()
-    plan, settings = _plan(_chosen(every, only), preset, overrides or {}), _buttons(repository)
-    out.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(out / ".lock"):
-        for name, executed in _execute(every, plan, out / "executed", preset, timeout):
-            publish(executed, name, stage / "book", executed=True)
-        for name, notebook in every.items():
-            if not (stage / "book" / f"{name}.ipynb").exists():
-                publish(notebook, name, stage / "book", executed=False)
-        _stage(source, stage, settings)
-        shutil.copytree(_render(stage, "html"), out / "html", dirs_exist_ok=True)
-        _downloads(source, out / "html")
+    every = notebooks.chapters(source / "book")
+    plan = _plan(_chosen(every, only), preset, overrides or {})
+    theme = site.buttons(repository)
+    folder = Folder(out, functools.partial(unlisted.built_file, out))
+    with folder.locked(), tempfile.TemporaryDirectory() as scratch:
+        needed = [*map(_executed, plan), *_site_names(folder)]
         if pdf:
-            shutil.copyfile(typeset.compiled(_render(stage, "latex")), out / typeset.FILE)
+            needed.append(typeset.FILE)
+        folder.check(needed)
+        _execute(every, plan, folder, preset, timeout)
+        stage = Path(scratch)
+        site.prepare(stage, source, _with_results(folder, every), theme)
+        _write_site(folder, stage, source)
+        if pdf:
+            typeset.compile_into(folder, site.render(stage, "latex"))
     return out / "html" / "index.html"
 
 
@@ -171,9 +166,12 @@ def export_records(out: Path, *, only: Sequence[str] = (), source: Path = SOURCE
     every = notebooks.chapters(source / "book")
     chosen = _chosen(every, only)
     if not only:  # the manual's other pages only show how things are used
-        chosen = {n: p for n, p in chosen.items() if n == "manual/speed" or "manual/" not in n}
+        for chapter in every:
+            if chapter.startswith("manual/") and chapter != _BENCHMARK:
+                del chosen[chapter]
     plan = _plan(chosen, "smoke", {})
-    out.mkdir(parents=True, exist_ok=True)
+    export.check(out, plan)
     with tempfile.TemporaryDirectory() as scratch:
-        executed = dict(_execute(every, plan, Path(scratch), "smoke"))
-        return export({name: executed[name] for name in plan}, out, own=False)
+        folder = Folder(Path(scratch))
+        _execute(every, plan, folder, "smoke")
+        return export.export(_with_results(folder, plan), out, own=False)

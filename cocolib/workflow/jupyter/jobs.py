@@ -16,6 +16,7 @@ Share = dict[str, str]
 
 
 def threads(count: int) -> Share:
+    """The share that holds the numerical libraries to `count` threads."""
     return {f"{name}_NUM_THREADS": str(count) for name in ("OMP", "MKL", "OPENBLAS")}
 
 
@@ -25,25 +26,46 @@ def shares(jobs: int, cores: int, gpus: Sequence[str]) -> list[Share]:
     >>> [(s["OMP_NUM_THREADS"], s["CUDA_VISIBLE_DEVICES"]) for s in shares(4, 8, ["2", "5"])]
     [('4', '2'), ('4', '5')]
     """
-    if (jobs := min(jobs, cores, len(gpus) or jobs)) <= 1:
+    jobs = min(jobs, cores)
+    if gpus:
+        jobs = min(jobs, len(gpus))
+    if jobs <= 1:
         return [{}]
-    cpu = threads(cores // jobs)
-    return [cpu | ({"CUDA_VISIBLE_DEVICES": gpus[i]} if gpus else {}) for i in range(jobs)]
+    made = [threads(cores // jobs) for _ in range(jobs)]
+    for share, gpu in zip(made, gpus, strict=False):
+        share["CUDA_VISIBLE_DEVICES"] = gpu
+    return made
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _gpus() -> list[str]:
+    """The GPUs that this process may use, as ``CUDA_VISIBLE_DEVICES`` names them."""
+    count = torch.cuda.device_count()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible:
+        return visible.split(",")[:count]
+    return [str(index) for index in range(count)]
 
 
 def shares_here(jobs: int, devices: set[str]) -> list[Share]:
     """`shares` of this machine, for jobs that ask for these devices."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = 0 if devices == {"cpu"} else torch.cuda.device_count()
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))
-    jobs = 1 if any(":" in name for name in devices) else jobs  # they name one GPU
-    return shares(jobs, cores or 1, visible.split(",")[:count])
+    if any(":" in device for device in devices):  # such as cuda:1, which all would have to share
+        jobs = 1
+    return shares(jobs, _cores(), [] if devices == {"cpu"} else _gpus())
 
 
 def run(
     work: Callable[[Task, Share], None], tasks: Sequence[Task], slots: Sequence[Share]
 ) -> Generator[tuple[Task, Exception | None], None, None]:
-    """Yields each task as it ends, with any error. Closing kills the kernels still running."""
+    """Do the `work` for each task, with one of the shares in `slots` to itself.
+
+    Yields each task as it ends, with any error. Closing kills the kernels still running.
+    """
     free = queue.SimpleQueue[Share]()
     for share in slots:
         free.put(share)

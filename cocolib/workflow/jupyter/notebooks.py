@@ -17,10 +17,12 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
 from cocolib.core.checks import choice
+from cocolib.core.progress import say
+from cocolib.workflow.ownership import Folder
 from cocolib.workflow.results.records import SOURCE
-from cocolib.workflow.results.runner import say
 
-_STARTS = 4
+_STARTS = 4  # tries at starting a kernel, which can fail on a busy machine
+_LONGEST_SOCKET_FOLDER = 90  # a Unix socket's whole path has about 100 characters at most
 _RUNNING = weakref.WeakSet[AsyncKernelManager]()
 
 
@@ -29,22 +31,34 @@ class ChapterError(ValueError):
 
 
 def chapters(book: Path = SOURCE / "book") -> dict[str, Path]:
-    """The notebooks, under names such as ``cocomplexity/invariance``."""
-    paths = {
-        path.relative_to(book).with_suffix("").as_posix(): path for path in book.rglob("*.ipynb")
-    }
-    return {name: paths[name] for name in sorted(paths) if "/." not in f"/{name}"}
+    """The book's notebooks, under names such as ``cocomplexity/invariance``."""
+    found = {}
+    for path in book.rglob("*.ipynb"):
+        name = path.relative_to(book).with_suffix("")
+        if not any(part.startswith(".") for part in name.parts):
+            found[name.as_posix()] = path
+    return dict(sorted(found.items()))
 
 
 def chapter_name(text: str, known: Mapping[str, Path]) -> str:
     """The chapter meant by its name, its path, or the last part of its name."""
-    name = text.replace("\\", "/").removesuffix(".ipynb").rpartition("book/")[2]
-    ends = [full for full in known if full.endswith(f"/{name.lower()}")]
-    return ends[0] if len(ends) == 1 else choice("chapter", name, known)
+    path = text.replace("\\", "/").removesuffix(".ipynb")
+    name = path.rpartition("book/")[2]
+    ending_so = [full for full in known if full.endswith(f"/{name.lower()}")]
+    if len(ending_so) == 1:
+        return ending_so[0]
+    return choice("chapter", name, known)
 
 
 def parameter_names(notebook: Path) -> list[str]:
+    """The names that a notebook's cell of parameters sets."""
     return list(papermill.inspect_notebook(str(notebook)))
+
+
+def ran_to_its_end(executed: Path) -> bool:
+    """Whether papermill finished every cell of a notebook that it wrote."""
+    cells = nbformat.read(executed, 4).cells
+    return all(cell.metadata.get("papermill", {}).get("status") == "completed" for cell in cells)
 
 
 @contextlib.contextmanager
@@ -55,7 +69,8 @@ def stopped() -> Iterator[None]:
     def kill() -> None:
         while not over.wait(0.1):
             for manager in list(_RUNNING):
-                if process := getattr(manager.provisioner, "process", None):
+                process = getattr(manager.provisioner, "process", None)
+                if process:
                     process.kill()
 
     killer = threading.Thread(target=kill)
@@ -68,17 +83,21 @@ def stopped() -> Iterator[None]:
 
 
 def _own_kernel(sockets: str, environment: Mapping[str, str]) -> type[AsyncKernelManager]:
+    """A manager of kernels on this interpreter, which talk through files in `sockets`."""
+
     class Manager(AsyncKernelManager):
         def __init__(self, **options: Any) -> None:
             super().__init__(**options)
             # With no folders to search, "python3" is the running interpreter.
             self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
-            if os.name == "posix" and len(sockets) < 90:  # files cannot collide as ports do
-                self.transport, self.ip = "ipc", os.path.join(sockets, "k")
+            if os.name == "posix" and len(sockets) < _LONGEST_SOCKET_FOLDER:
+                self.transport = "ipc"  # files cannot collide as ports do
+                self.ip = os.path.join(sockets, "k")
             _RUNNING.add(self)
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            await super().start_kernel(**options | {"env": {**os.environ, **environment}})
+            options["env"] = {**os.environ, **environment}
+            await super().start_kernel(**options)
 
     return Manager
 
@@ -106,7 +125,16 @@ def execute(
     log: Callable[[str], None] = lambda line: say(f"    {line}"),
     environment: Mapping[str, str] | None = None,
 ) -> None:
-    """Run a notebook, allowing each cell `timeout` seconds. The output is kept if it fails."""
+    """Run a notebook, and write it with its outputs to `output`, even if it fails.
+
+    Args:
+        notebook: The notebook to run.
+        output: A file that may be written over. In a user's folder, use `execute_into`.
+        parameters: Values for its cell of parameters.
+        timeout: The most seconds for one cell.
+        log: Takes each line that the kernel writes to standard error.
+        environment: Variables to add to the kernel's environment.
+    """
     output.parent.mkdir(parents=True, exist_ok=True)
     for start in range(1, _STARTS + 1):
         try:
@@ -135,5 +163,26 @@ def execute(
             fault = f"its kernel did not start: {error}"
             if start < _STARTS:
                 continue
-        name = f"{notebook.parent.name}/{notebook.stem}"
-        raise ChapterError(f"Chapter {name} failed: {fault}\nIts notebook so far is {output}")
+        raise ChapterError(f"Chapter {notebook.parent.name}/{notebook.stem} failed: {fault}")
+
+
+def execute_into(
+    folder: Folder,
+    notebook: Path,
+    parameters: Mapping[str, Any],
+    *,
+    name: str,
+    name_on_failure: str,
+    **options: Any,
+) -> None:
+    """Run a notebook, and keep it in `folder` as `name`. The `options` are those of `execute`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch, "executed.ipynb")
+        try:
+            execute(notebook, output, parameters, **options)
+        except ChapterError as error:
+            if not output.exists() or folder.offer({name_on_failure: output.read_bytes()}):
+                raise
+            kept = folder.path / name_on_failure
+            raise ChapterError(f"{error}\nIts notebook so far is {kept}") from None
+        folder.write({name: output.read_bytes()})

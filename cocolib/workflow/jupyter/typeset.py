@@ -5,7 +5,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from cocolib.workflow.ownership import Folder
+
 FILE = "cocolib.pdf"
+_LOG = "failed/latex.log"
 _INSTALL = (
     "On Debian or Ubuntu: apt-get install latexmk texlive-xetex texlive-latex-extra "
     "texlive-fonts-recommended tex-gyre fonts-freefont-otf"
@@ -13,23 +16,27 @@ _INSTALL = (
 
 
 def check() -> None:
-    if missing := [program for program in ("latexmk", "xelatex") if not shutil.which(program)]:
+    """Raise an error that says what to install, unless LaTeX is there."""
+    missing = [program for program in ("latexmk", "xelatex") if not shutil.which(program)]
+    if missing:
         raise ValueError(f"The PDF needs {' and '.join(missing)}. {_INSTALL}")
 
 
-def compiled(folder: Path) -> Path:
-    """Compile what Sphinx wrote there."""
-    source = (folder / FILE).with_suffix(".tex")
+def compile_into(folder: Folder, latex: Path) -> None:
+    """Compile what Sphinx wrote in `latex`. The folder gets the PDF, or the log of a failure."""
     # Jupyter Book's class loads this font, which no page uses, from a very large package.
-    (folder / "bbm.sty").touch()
-    command = ["latexmk", "-norc", "-xelatex", "-interaction=nonstopmode", "-halt-on-error"]
-    done = subprocess.run(
-        [*command, source.name], cwd=folder, capture_output=True, text=True, errors="replace"
-    )
-    if done.returncode:
-        faults = "\n".join(re.findall(r"(?m)^! .*\n.*", done.stdout)[:1])
-        raise ValueError(
-            f"LaTeX could not make the PDF:\n{faults}\nIts log is {source.with_suffix('.log')}. "
-            f"If a package or a font is missing: {_INSTALL}"
-        )
-    return folder / FILE
+    (latex / "bbm.sty").touch()
+    options = ["-norc", "-xelatex", "-interaction=nonstopmode", "-halt-on-error"]
+    command = ["latexmk", *options, Path(FILE).with_suffix(".tex").name]
+    done = subprocess.run(command, cwd=latex, capture_output=True, text=True, errors="replace")
+    if not done.returncode:
+        folder.write({FILE: (latex / FILE).read_bytes()})
+        return
+    lines = ["LaTeX could not make the PDF:"]
+    first_error = re.search(r"(?m)^! .*\n.*", done.stdout)
+    if first_error:
+        lines.append(first_error[0])
+    if not folder.offer({_LOG: done.stdout.encode()}):
+        lines.append(f"Its log is {folder.path / _LOG}.")
+    lines.append(f"If a package or a font is missing: {_INSTALL}")
+    raise ValueError("\n".join(lines))

@@ -5,14 +5,18 @@ import re
 import pandas as pd
 from pylatexenc.latexencode import UnicodeToLatexEncoder
 
-_SCRIPTS = {c: f"$^{{{n}}}$" for c, n in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁿᴵᴰ", "0123456789-nID", strict=True)}
-_SCRIPTS |= {c: f"$_{{{n}}}$" for c, n in zip("₀₁₂₃₄₅₆₇₈₉ₘᵢ", "0123456789mi", strict=True)}
+_RAISED = dict(zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁿᴵᴰ", "0123456789-nID", strict=True))
+_LOWERED = dict(zip("₀₁₂₃₄₅₆₇₈₉ₘᵢ", "0123456789mi", strict=True))
+_SCRIPTS = {mark: f"$^{{{plain}}}$" for mark, plain in _RAISED.items()}
+_SCRIPTS |= {mark: f"$_{{{plain}}}$" for mark, plain in _LOWERED.items()}
 _ENCODER = UnicodeToLatexEncoder(unknown_char_policy="replace", unknown_char_warning=False)
-_WRAPPED_FROM, _PAGE_CHARACTERS = 28, 95  # a column's longest cell; a line of small type
+_WRAPPED_FROM = 28  # characters in a column's longest cell
+_LINE_CHARACTERS = 95  # in small type
 
 
 def escape(text: object) -> str:
-    r"""
+    r"""Text as LaTeX that prints it, in ASCII.
+
     >>> print(escape("ρ² ≤ 5%"))
     \ensuremath{\rho}$^{2}$ \ensuremath{\leq} 5\%
     """
@@ -20,22 +24,28 @@ def escape(text: object) -> str:
     return "".join(_SCRIPTS.get(part) or _ENCODER.unicode_to_latex(part) for part in parts)
 
 
-def tabular(cells: pd.DataFrame) -> str:
-    """A table of text, without its index. Columns of long text wrap."""
-    lengths = [max([len(cell) for cell in column], default=0) for _, column in cells.items()]
+def _cell(text: str) -> str:
+    if text.startswith(("[", "*")):  # or the line break before it would take it as an argument
+        return f"{{{escape(text)}}}"
+    return escape(text)
+
+
+def _column_format(cells: pd.DataFrame) -> str:
+    """Short columns keep their width, and long ones share the rest of the line and wrap."""
+    lengths = [max(map(len, column), default=0) for _, column in cells.items()]
     long = sum(length for length in lengths if length >= _WRAPPED_FROM)
-    room = max(0.4, 0.9 - (sum(lengths) - long) / _PAGE_CHARACTERS)
-    columns = [
-        rf"p{{{room * n / long:.2f}\linewidth}}" if n >= _WRAPPED_FROM else "l" for n in lengths
-    ]
-    head, *body = (
-        " & ".join(
-            f"{{{escape(cell)}}}" if cell[:1] in ("[", "*") else escape(cell) for cell in row
-        )
-        + r" \\"
-        for row in (list(cells.columns), *cells.itertuples(index=False))
-    )
-    start = rf"\begin{{tabular}}{{{''.join(columns)}}}"
-    return "\n".join(
-        [start, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    )
+    short = sum(lengths) - long
+    share_of_line = max(0.4, 0.9 - short / _LINE_CHARACTERS)
+    columns = []
+    for length in lengths:
+        if length >= _WRAPPED_FROM:
+            columns.append(rf"p{{{share_of_line * length / long:.2f}\linewidth}}")
+        else:
+            columns.append("l")
+    return "".join(columns)
+
+
+def tabular(cells: pd.DataFrame) -> str:
+    """A table of text as a ``tabular``, without its index."""
+    escaped = cells.map(_cell).rename(columns=_cell)
+    return escaped.style.hide().to_latex(column_format=_column_format(cells), hrules=True).rstrip()

@@ -11,6 +11,7 @@ from cocolib.core.calls import Call, literal
 from cocolib.data.transforms import TRANSFORMS
 
 _CALLS = "architecture", "transform", "model", "optimiser", "loss", "preprocess"
+"""The columns that hold names with arguments."""
 
 
 def read(text: str) -> Any:
@@ -23,30 +24,36 @@ def read(text: str) -> Any:
         return text
 
 
+def _with_argument(text: str, argument: str, value: Any) -> str:
+    call = Call.of(text)
+    return str(replace(call, keywords=call.keywords | {argument: value}))
+
+
 def applied(given: Mapping[str, Any]) -> dict[str, Any]:
     """Parameters with each ``name.argument`` passed to all that `name` lists.
 
     >>> applied({"transforms": ("rotation(0)",), "transforms.high": 30})
     {'transforms': ('rotation(0, high=30)',)}
     """
-    found = {name: value for name, value in given.items() if "." not in name}
-    for key in sorted(given.keys() - found.keys()):
+    parameters = {name: value for name, value in given.items() if "." not in name}
+    for key in sorted(given.keys() - parameters.keys()):
         name, _, argument = key.partition(".")
-        several = isinstance(value := found.get(name), tuple)
-        texts: Any = value if several else (value,)
-        if not all(isinstance(text, str) for text in texts):
+        named = parameters.get(name)
+        if isinstance(named, str):
+            parameters[name] = _with_argument(named, argument, given[key])
+        elif isinstance(named, tuple) and all(isinstance(text, str) for text in named):
+            parameters[name] = tuple(_with_argument(text, argument, given[key]) for text in named)
+        else:
             raise ValueError(f"{key} needs `{name}` to name a network or a transform")
-        calls = (
-            replace(c, keywords=c.keywords | {argument: given[key]}) for c in map(Call.of, texts)
-        )
-        found[name] = tuple(map(str, calls)) if several else str(next(calls))
-    return found
+    return parameters
 
 
 def _by_name(call: Call) -> dict[str, Any]:
-    """Our transforms' first two arguments have names. Others' are numbered."""
-    ours = call.head in TRANSFORMS
-    names = ("low", "high") if ours else map(str, range(1, len(call.arguments) + 1))
+    """A call's arguments by name. Our transforms' first two have names, and others are numbered."""
+    if call.head in TRANSFORMS:
+        names = ["low", "high"]
+    else:
+        names = [str(number) for number in range(1, len(call.arguments) + 1)]
     return dict(zip(names, call.arguments, strict=False)) | call.keywords
 
 
@@ -56,24 +63,34 @@ def columns(row: Mapping[str, Any]) -> dict[str, Any]:
     >>> columns({"architecture": "net.py:make(width=8)", "transform": "rotation(0, 30)"})
     {'architecture_width': 8, 'transform_low': 0, 'transform_high': 30}
     """
-    calls = {name: Call.of(row[name]) for name in _CALLS if isinstance(row.get(name), str)}
-    return {
-        f"{name}_{key}": value if isinstance(value, int | float | str | None) else str(value)
-        for name, call in calls.items()
-        for key, value in _by_name(call).items()
-    }
+    found = {}
+    for name in _CALLS:
+        if isinstance(row.get(name), str):
+            for argument, value in _by_name(Call.of(row[name])).items():
+                fits_a_cell = isinstance(value, int | float | str | None)
+                found[f"{name}_{argument}"] = value if fits_a_cell else str(value)
+    return found
+
+
+def _without(call: Call, arguments: list[str]) -> str:
+    kept = {name: value for name, value in _by_name(call).items() if name not in arguments}
+    return str(Call(call.head, (), kept))
 
 
 def apart(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The columns of numeric arguments that vary and all rows have, and rows named without them."""
-    varied: list[str] = []
+    """Take out of the rows' names each numeric argument that varies, and that all rows have.
+
+    Returns:
+        The rows with those shorter names, and the columns that hold the arguments.
+    """
+    varied = []
     for name in rows.columns.intersection(_CALLS):
         if not all(isinstance(text, str) for text in rows[name]):
             continue
-        calls = list(map(Call.of, rows[name]))
+        calls = [Call.of(text) for text in rows[name]]
         numbers = pd.DataFrame(map(_by_name, calls)).select_dtypes("number").dropna(axis=1)
-        if keys := [key for key in numbers if numbers[key].nunique() > 1]:
-            rest = ({k: v for k, v in _by_name(call).items() if k not in keys} for call in calls)
-            names = [str(Call(call.head, (), kept)) for call, kept in zip(calls, rest, strict=True)]
-            rows, varied = rows.assign(**{name: names}), varied + [f"{name}_{key}" for key in keys]
+        varying = [argument for argument in numbers if numbers[argument].nunique() > 1]
+        if varying:
+            rows = rows.assign(**{name: [_without(call, varying) for call in calls]})
+            varied += [f"{name}_{argument}" for argument in varying]
     return rows, varied

@@ -1,8 +1,10 @@
 """One figure of a sweep: each chapter's main result against what the grid varied."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cocolib.experiments.normbounds.runs import AXES
@@ -12,65 +14,125 @@ from cocolib.workflow.sweep import arguments
 
 _SETTINGS = ["architecture", "transform", "amount", "anchored", "balanced", "dataset", "statement"]
 _SETTINGS += ["task", "size", "pixels", "shift", "fit", "dimension", "m", *AXES]
-_PANELS = 12
+"""The columns that can vary within one point."""
+
+_SINGULAR = {"architectures": "architecture", "transforms": "transform"}
+_ERRORS = ["stderr", "low", "high"]
+_ALL = "everything"  # a constant column, to group by when nothing else varies
+_MOST_PANELS = 12
+_MOST_UPRIGHT_TICKS = 4
+_SIDE_STEP = 0.1  # between the series at one category
+
+
+def _main_result(table: pd.DataFrame, chapter: str) -> tuple[pd.DataFrame, str]:
+    """The rows that count, with the main result as ``value`` beside its errors, and its label."""
+    column, label, query = REGISTRY[chapter.rpartition("/")[2]].main
+    if "OwnRun" in set(table.get("kind", [])):  # the paper's bound is for its own network
+        column = "gap"
+        label = "test error less training error"
+    rows = table.query(query) if query else table
+    prefix = "" if column == "value" else f"{column}_"
+    result = {"value": rows[column].astype(float) if column in rows else float("nan")}
+    if f"{prefix}stderr" in rows:
+        result |= {name: rows[prefix + name] for name in _ERRORS}
+    return rows.drop(columns=_ERRORS, errors="ignore").assign(**result), label
+
+
+def _each_run_once(rows: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
+    """Replicates take consecutive seeds, so two points may share a run."""
+    if "unit_seed" not in rows:
+        return rows
+    rows = rows.assign(seed=rows.unit_seed.fillna(rows.seed))
+    return rows.drop_duplicates([name for name in (*axes, *_SETTINGS, "seed") if name in rows])
+
+
+def _varying(rows: pd.DataFrame, axes: Sequence[str]) -> list[str]:
+    """The settings that differ between rows: the grid's `axes` first, but never the seed."""
+    names = []
+    for axis in axes:
+        if _SINGULAR.get(axis) in rows:
+            names.append(_SINGULAR[axis])
+        elif axis != "seed":
+            names.append(axis)
+    candidates = dict.fromkeys([*names, *_SETTINGS])
+    return [name for name in candidates if name in rows and rows[name].nunique() > 1]
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "if"
+
+
+def _horizontal(rows: pd.DataFrame, varying: Sequence[str]) -> str:
+    """The setting for the x axis: a number if one varies, and the architecture only if it must."""
+    numeric = [name for name in varying if _is_numeric(rows[name])]
+    others = [name for name in varying if name != "architecture"]
+    return [*numeric, *others, *varying, "kind"][0]
+
+
+def _style(series: str, value: Any) -> dict[str, Any]:
+    if series == "architecture":
+        return figures.style(value)
+    return {"marker": "o", "label": "" if series == _ALL else f"{series} = {figures.NAMES[value]}"}
+
+
+def _draw_panel(panel: Axes, cells: pd.DataFrame, x: str, series: str, categories: list) -> None:
+    """Draw a line for each value of `series`, or dots if the x axis has `categories`."""
+    lines = cells.groupby(series)
+    for index, (value, line) in enumerate(lines):
+        places = line[x]
+        if categories:
+            places = places.map(categories.index) + _SIDE_STEP * (index - (len(lines) - 1) / 2)
+        bars = line[["low", "high"]].sub(line.value, axis=0).astype(float).abs().fillna(0)
+        linestyle = "" if categories else "-"
+        panel.errorbar(
+            places, line.value, bars.T, linestyle=linestyle, capsize=3, **_style(series, value)
+        )
+    if categories:
+        ticks = [figures.NAMES[category] for category in categories]
+        rotation = 90 if len(ticks) > _MOST_UPRIGHT_TICKS else 0
+        panel.set_xticks(range(len(ticks)), ticks, rotation=rotation, parse_math=False)
+        panel.set_xlim(-0.5, len(ticks) - 0.5)
+    elif 0 < 10 * cells[x].min() <= cells[x].max():
+        panel.set_xscale("log")
 
 
 def draw(table: pd.DataFrame, chapter: str, axes: Sequence[str]) -> Figure:
-    """Bars are 95% intervals: over seeds and replicates if there are several, else over batches."""
-    column, label, query = REGISTRY[chapter.rpartition("/")[2]].main
-    if "OwnRun" in set(table.get("kind", [])):  # the paper's bound is for its own network
-        column, label = "gap", "test error less training error"
-    rows = (table.query(query) if query else table).reindex(columns=[*{*table, column}])
+    """Draw a chapter's main result over a sweep.
+
+    One setting that varies is the x axis, a second gives the lines, and the rest give panels. Bars
+    are 95% intervals: over seeds and replicates if there are several, and otherwise over batches.
+
+    Args:
+        table: The sweep's rows, as `load_sweep` gives them.
+        chapter: The chapter's name, such as ``cocomplexity/invariance``.
+        axes: The names that the grid varied.
+    """
     axes = [axis.partition(".")[0] for axis in axes]
-    if "unit_seed" in rows:  # replicates take consecutive seeds, so two points may share a run
-        rows = rows.assign(seed=rows.unit_seed.fillna(rows.seed))
-        rows = rows.drop_duplicates([name for name in (*axes, *_SETTINGS, "seed") if name in rows])
-    prefix = "" if column == "value" else f"{column}_"
-    errors = ["stderr", "low", "high"] if f"{prefix}stderr" in rows else []
-    rows = rows.assign(**{name: rows[prefix + name] for name in errors})
-    single = {"architectures": "architecture", "transforms": "transform"}
-    names = [single[n] if single.get(n, "") in rows else n for n in axes if n != "seed"]
-    rows, varied = arguments.apart(rows)
-    names = [*varied, *names, *_SETTINGS]
-    keys = [k for k in dict.fromkeys(names) if k in rows and rows[k].nunique() > 1]
-    numeric = [key for key in keys if rows[key].dtype.kind in "if"]
-    others = [key for key in keys if key != "architecture"]
-    x = (numeric or others or keys or ["kind"])[0]
-    rest = sorted((key for key in keys if key != x), key=lambda key: key != "architecture")
-    cells = rows[[x, *rest, *errors]].assign(value=rows[column].astype(float), everything=0)
-    rate = label.startswith("invariance")
-    cells = tables.over_replicates(cells, ["everything", x, *rest], rate=rate).sort_values(x)
-    groups = list(cells.groupby(["everything", *rest[1:]]))
-    picture, panels = figures.panels(min(len(groups), _PANELS), height=3, sharey=True)
-    places = {value: index for index, value in enumerate(cells[x].unique())}
-    for panel, (key, group) in zip(panels, groups, strict=False):
-        series = group.groupby(rest[0] if rest else "everything")
-        for index, (name, line) in enumerate(series):
-            style = {"marker": "o", "label": f"{rest[0]} = {figures.NAMES[name]}" if rest else ""}
-            at = line[x] if numeric else line[x].map(places) + 0.1 * (index - (len(series) - 1) / 2)
-            panel.errorbar(
-                at,
-                line.value,
-                line[["low", "high"]].sub(line.value, axis=0).astype(float).abs().fillna(0).T,
-                linestyle="-" if numeric else "",
-                capsize=3,
-                **figures.style(name) if rest[:1] == ["architecture"] else style,
-            )
-        if not numeric:
-            ticks = [figures.NAMES[value] for value in places]
-            turn = 90 if len(ticks) > 4 else 0
-            panel.set_xticks(range(len(ticks)), ticks, rotation=turn, parse_math=False)
-            panel.set_xlim(-0.5, len(ticks) - 0.5)
-        elif 0 < 10 * group[x].min() <= group[x].max():
-            panel.set_xscale("log")
-        title = ", ".join(
-            f"{k} = {figures.NAMES[v]}" for k, v in zip(rest[1:], key[1:], strict=True)
-        )
+    rows, label = _main_result(table, chapter)
+    rows, varied_arguments = arguments.apart(_each_run_once(rows, axes))
+    varying = _varying(rows, [*varied_arguments, *axes])
+    x = _horizontal(rows, varying)
+    others = [name for name in varying if name != x]
+    others.sort(key=lambda name: name != "architecture")
+    series, *across_panels = others or [_ALL]
+
+    errors = [name for name in _ERRORS if name in rows]
+    cells = rows[[x, *others, *errors, "value"]].assign(**{_ALL: 0})
+    is_rate = label.startswith("invariance")
+    cells = tables.over_replicates(cells, [_ALL, x, *others], rate=is_rate).sort_values(x)
+    categories = [] if _is_numeric(rows[x]) else list(cells[x].unique())
+
+    groups = list(cells.groupby([_ALL, *across_panels]))
+    picture, panels = figures.panels(min(len(groups), _MOST_PANELS), height=3, sharey=True)
+    for panel, (values, group) in zip(panels, groups, strict=False):
+        _draw_panel(panel, group, x, series, categories)
+        settings = zip(across_panels, values[1:], strict=True)
+        title = ", ".join(f"{name} = {figures.NAMES[value]}" for name, value in settings)
         panel.set(xlabel=x, ylabel=label, title=title)
-    if rest:
+    if others:
         figures.legend(picture, columns=4)
     caption = f"{chapter}. Bars are 95% intervals."
-    if len(groups) > _PANELS:
-        caption += f" {len(groups) - _PANELS} more panels are left out."
+    if len(groups) > _MOST_PANELS:
+        caption += f" {len(groups) - _MOST_PANELS} more panels are left out."
     picture.supxlabel(caption, fontsize="medium")
     return picture

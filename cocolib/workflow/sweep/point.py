@@ -1,40 +1,64 @@
 """Run one point of a sweep."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-
-import filelock
 
 from cocolib.experiments.base import one_run
 from cocolib.workflow.jupyter import notebooks
+from cocolib.workflow.ownership import Folder
 from cocolib.workflow.results import store
-from cocolib.workflow.sweep.sweepfolder import Point, finished, place, write
+from cocolib.workflow.sweep import sweepfolder
+from cocolib.workflow.sweep.sweepfolder import LOG, NOTEBOOK, OUTDATED, RESULT, UNITS, Point
+
+
+def _execute(
+    here: Folder,
+    point: Point,
+    cache: store.Cache,
+    log: Callable[[str], None],
+    environment: Mapping[str, str] | None,
+) -> None:
+    """Execute the chapter, and write the point's result from the units that it cached."""
+    notebooks.execute_into(
+        here,
+        notebooks.chapters()[point.chapter],
+        point.given | {"cache": str(cache.folder)},
+        name=NOTEBOOK,
+        name_on_failure=NOTEBOOK,
+        log=log,
+        environment=environment,
+    )
+    with one_run():
+        units = [cache.read(unit) for unit in point.parameters.units()]
+    if None in units:
+        raise ValueError("the code or the data changed while the point ran")
+    result = {
+        "preset": point.given.get("preset", "quick"),
+        "parameters": store.fields(point.parameters),
+        "units": units,
+    }
+    here.write({RESULT: sweepfolder.encoded(result)})
 
 
 def run_point(folder: Path, point: Point, environment: Mapping[str, str] | None = None) -> None:
-    """Execute the chapter, and keep its notebook, its log and its rows."""
-    here, cache = place(folder, point), store.Cache(folder / "units")
-    here.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(here / ".lock"):  # a job of an earlier sweep may still be at it
-        if finished(folder, point):
+    """Execute the chapter, and keep its notebook, its log and its rows.
+
+    Args:
+        folder: The sweep's folder.
+        point: The point to run, unless it is finished.
+        environment: Variables to add to the kernel's environment.
+    """
+    here = sweepfolder.point_folder(folder, point)
+    with here.locked():  # a job of an earlier sweep may still be at it
+        if sweepfolder.finished(folder, point):
             return
-        if (here / "result.json").exists():
-            (here / "result.json").replace(here / "outdated.json")
-        with (here / "log.txt").open("w", encoding="utf-8", buffering=1) as log:
+        sweepfolder.check_point(folder, point)
+        if (here.path / RESULT).exists():
+            here.write({OUTDATED: (here.path / RESULT).read_bytes()})
+            here.remove([RESULT])
+        with here.log(LOG) as log:
             try:
-                notebooks.execute(
-                    notebooks.chapters()[point.chapter],
-                    here / "notebook.ipynb",
-                    point.given | {"cache": str(cache.folder)},
-                    log=lambda line: print(line, file=log),
-                    environment=environment,
-                )
-                with one_run():
-                    units = [cache.read(unit) for unit in point.parameters.units()]
-                if None in units:
-                    raise ValueError("the code or the data changed while the point ran")
+                _execute(here, point, store.Cache(folder / UNITS), log, environment)
             except ValueError as error:
-                print(f"error: {error}", file=log)
+                log(f"error: {error}")
                 raise
-        content = {"parameters": store.fields(point.parameters), "units": units}
-        write(here / "result.json", {"preset": point.given.get("preset", "quick")} | content)

@@ -7,30 +7,33 @@ import re
 import shutil
 import subprocess
 import time
-from collections import Counter
+import uuid
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cocolib.core.files import atomic
-from cocolib.workflow.jupyter.jobs import threads
-from cocolib.workflow.results.runner import say
+from cocolib.core.progress import say
+from cocolib.workflow.jupyter.jobs import Share, threads
 from cocolib.workflow.sweep import sweepfolder
-from cocolib.workflow.sweep.point import Point, run_point
+from cocolib.workflow.sweep.point import run_point
+from cocolib.workflow.sweep.sweepfolder import RUNNING, Point
 
 Endings = Generator[tuple[Point, Exception | str | None], None, None]
 """Each point as it ends, with the cause if it failed."""
 
-_ARRAY = 1000  # Slurm's default limit
+_LARGEST_ARRAY = 1000  # Slurm's default limit
 _POLL_SECONDS = 5
-_PATIENCE = 60  # polls in a row that the controller may leave unanswered
-_SLOW_FOLDER = 12  # polls to wait for an ended job's files: NFS may hide them for a minute
+_UNANSWERED_POLLS = 60  # in a row, before the controller counts as gone
+_SLOW_FOLDER_POLLS = 12  # to wait for an ended job's files: NFS may hide them for a minute
 _FILTERS = "SQUEUE_", "SCANCEL_"
 _OUTER_JOB = re.compile(r"SLURM_(?!CONF|CLUSTERS|JWT)|SLURMD_|SRUN_|SUBMITIT_|CUDA_VISIBLE_DEVICES")
-_VARIABLES = {"time": "TIMELIMIT", "memory": "MEM_PER_NODE", "gpus": "GPUS_PER_NODE"}
+_SBATCH_NAMES = {"time": "TIMELIMIT", "memory": "MEM_PER_NODE", "gpus": "GPUS_PER_NODE"}
 
 
 def check(folder: Path) -> None:
+    """Raise an error unless jobs can be submitted from here, with their files in `folder`."""
     if not importlib.util.find_spec("submitit"):
         raise ValueError("--slurm needs submitit. Install cocolib's `slurm` extra.")
     if not shutil.which("sbatch"):
@@ -42,10 +45,11 @@ def check(folder: Path) -> None:
 @contextlib.contextmanager
 def _own_environment(settings: Mapping[str, Any]) -> Iterator[None]:
     """Hide variables that would filter our jobs, overrule the file, or describe an outer job."""
-    given = (*settings, *settings.get("options", ()))
-    ours = (*_FILTERS, *(f"SBATCH_{_VARIABLES.get(name, name.upper())}" for name in given))
-    inside = "SLURM_JOB_ID" in os.environ
-    names = [n for n in os.environ if n.startswith(ours) or (inside and _OUTER_JOB.match(n))]
+    given = [*settings, *settings.get("options", ())]
+    overruling = [f"SBATCH_{_SBATCH_NAMES.get(name, name.upper())}" for name in given]
+    names = {name for name in os.environ if name.startswith((*_FILTERS, *overruling))}
+    if "SLURM_JOB_ID" in os.environ:
+        names.update(filter(_OUTER_JOB.match, os.environ))
     hidden = {name: os.environ.pop(name) for name in names}
     try:
         yield
@@ -57,46 +61,66 @@ def _array_limit() -> int:
     """The most jobs that the site allows in one array. If it allows no arrays, 1."""
     site = subprocess.getoutput("scontrol show config")
     limits = re.findall(r"(?:MaxArraySize|max_array_tasks) *= *(\d+)", site)
-    return max(1, min([_ARRAY, *map(int, limits)]))
+    return max(1, min([_LARGEST_ARRAY, *map(int, limits)]))
 
 
 def _queued(array: str) -> set[str]:
-    """The array's jobs that have not ended. Unlike ``sacct``, this needs no accounting."""
-    for _ in range(_PATIENCE):
+    """After a pause, the array's jobs that have not ended. This needs no accounting."""
+    command = ["squeue", "--noheader", "--all", "--array", "--format=%i", f"--jobs={array}"]
+    for _ in range(_UNANSWERED_POLLS):
         time.sleep(_POLL_SECONDS)
-        command = ["squeue", "--noheader", "--all", "--array", "--format=%i", f"--jobs={array}"]
         done = subprocess.run(command, capture_output=True, text=True)
         if not done.returncode or "Invalid job id" in done.stderr:
             return set(done.stdout.split())
     raise OSError(f"squeue does not answer: {done.stderr.strip()}")
 
 
-def _fault(job: Any, log: Path, *, waited: bool) -> str:
-    """Slurm's word comes first: when it ends a job, the chapter only sees its kernel die.
-
-    Empty if neither has said anything, until we have `waited` for the shared folder.
-    """
-    text = job.stderr() or ""
-    if "TIME LIMIT" in text or "timed-out" in text:
-        return f"job {job.job_id} ran out of time; raise `time` under `slurm:`"
-    lines = log.read_text("utf-8").splitlines() if log.exists() else []
-    errors = [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]
-    if errors and "CANCELLED" not in text:
-        return errors[0]
-    known = waited or "error" in text.lower()
-    return f"job {job.job_id} died; see {job.paths.stderr}" if known else ""
+def _work(folder: Path, point: Point, share: Share, failure: Path) -> None:
+    """What a job does on its node. If the point fails, it leaves the cause in `failure`."""
+    try:
+        run_point(folder, point, share)
+    except (ValueError, OSError) as error:
+        with atomic(failure) as partial:
+            partial.write_text(str(error), encoding="utf-8")
+        raise
 
 
-def run(folder: Path, points: Sequence[Point], settings: Mapping[str, Any]) -> Endings:
-    """Submit the points, and follow them. Closing cancels those that have not ended."""
-    with _own_environment(settings):
-        yield from _run(folder, points, settings)
+@dataclass(eq=False)
+class _Job:
+    """A submitted point, with submitit's handle on it and the file for its failure's cause."""
+
+    point: Point
+    handle: Any
+    failure: Path
+    polls_since_it_ended: int = 0
+
+    def outcome(self, folder: Path) -> str | None:
+        """For a job that has left the queue: empty if it succeeded, or else why it failed.
+
+        None while its files may yet show on a slow shared folder.
+        """
+        self.polls_since_it_ended += 1
+        if sweepfolder.finished(folder, self.point):
+            return ""
+        # Slurm's word comes first: when it ends a job, the chapter only sees its kernel die.
+        said = self.handle.stderr() or ""
+        if "TIME LIMIT" in said or "timed-out" in said:
+            return f"job {self.handle.job_id} ran out of time; raise `time` under `slurm:`"
+        if self.failure.exists() and "CANCELLED" not in said:
+            return self.failure.read_text("utf-8")
+        if "error" in said.lower() or self.polls_since_it_ended > _SLOW_FOLDER_POLLS:
+            return f"job {self.handle.job_id} died; see {self.handle.paths.stderr}"
+        return None
 
 
-def _run(folder: Path, points: Sequence[Point], settings: Mapping[str, Any]) -> Endings:
-    import submitit
+def _submit(folder: Path, points: Sequence[Point], settings: Mapping[str, Any]) -> list[_Job]:
+    """Submit the points as one array."""
+    import submitit  # an optional extra
 
-    executor = submitit.SlurmExecutor(folder / "slurm", max_num_timeout=0)
+    # Slurm names files by job numbers, which come round again. A new folder has none to lose.
+    files = folder / "slurm" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+    files.mkdir(parents=True)
+    executor = submitit.SlurmExecutor(files, max_num_timeout=0)
     executor.update_parameters(
         job_name="cocolib",
         time=settings.get("time", 60),
@@ -104,50 +128,75 @@ def _run(folder: Path, points: Sequence[Point], settings: Mapping[str, Any]) -> 
         gpus_per_node=settings.get("gpus") or None,
         array_parallelism=settings.get("max_parallel", 16),
         mem=settings.get("memory"),
+        partition=settings.get("partition"),
+        account=settings.get("account"),
+        qos=settings.get("qos"),
         signal_delay_s=0,
         wckey=None,  # a site that tracks these refuses submitit's own
         additional_parameters=settings.get("options"),
-        **{name: settings.get(name) for name in ("partition", "account", "qos")},
+        srun_args=["--ntasks=1"],  # however many tasks the options imply, as --gpus-per-task may
     )
     share = threads(settings.get("cpus", 1))
-    latest = folder / "slurm" / "running"
-    if latest.exists():  # the command that submitted these was killed
-        say(f"Waiting for the jobs of {latest.read_text()}, which an earlier sweep submitted.")
-        while _queued(latest.read_text()):
-            pass
-        done = {point.name for point in points if sweepfolder.finished(folder, point)}
-        yield from ((point, None) for point in points if point.name in done)
-        points = [point for point in points if point.name not in done]
-        latest.unlink()
-    size = min(_array_limit(), settings.get("max_queued", _ARRAY))
-    waiting, polls = dict[Any, Point](), Counter[Any]()  # polls since each job left the queue
-    for start in range(0, len(points), size):
-        part = points[start : start + size]
-        for point in part:
-            (sweepfolder.place(folder, point) / "log.txt").unlink(missing_ok=True)
-        try:
-            with executor.batch():
-                jobs = [executor.submit(run_point, folder, p, share) for p in part]
-        except submitit.core.utils.FailedJobError as error:
-            raise ValueError(f"Slurm refused the jobs: {error}") from None
-        array = jobs[0].job_id.partition("_")[0]
-        waiting.update(zip(jobs, part, strict=True))
-        with atomic(latest) as partial:
-            partial.write_text(array)
-        say(f"Submitted {len(jobs)} jobs as {array}.")
-        try:
-            while waiting:
-                queued = _queued(array)
-                for job in [job for job in waiting if job.job_id not in queued]:
-                    log = sweepfolder.place(folder, waiting[job]) / "log.txt"
-                    polls[job] += 1
-                    if sweepfolder.finished(folder, waiting[job]):
-                        yield waiting.pop(job), ""
-                    elif fault := _fault(job, log, waited=polls[job] > _SLOW_FOLDER):
-                        yield waiting.pop(job), fault
-                if not queued and start + size < len(points):
-                    break  # the next array need not wait for this one's files
-        except (KeyboardInterrupt, GeneratorExit):
-            subprocess.run(["scancel", array], check=False)
-            raise
-        latest.unlink()
+    jobs = []
+    try:
+        with executor.batch():
+            for point in points:
+                failure = files / f"{point.name}.failed"
+                handle = executor.submit(_work, folder, point, share, failure)
+                jobs.append(_Job(point, handle, failure))
+    except submitit.core.utils.FailedJobError as error:
+        raise ValueError(f"Slurm refused the jobs: {error}") from None
+    return jobs
+
+
+def _follow(folder: Path, array: str, waiting: list[_Job], *, last: bool) -> Endings:
+    """Yield the `waiting` jobs' points as they end, and take them off that list.
+
+    Unless the array is the `last`, return once its queue is empty, though files are awaited.
+    """
+    try:
+        while waiting:
+            queued = _queued(array)
+            for job in [job for job in waiting if job.handle.job_id not in queued]:
+                outcome = job.outcome(folder)
+                if outcome is not None:
+                    waiting.remove(job)
+                    yield job.point, outcome
+            if not queued and not last:
+                return
+    except (KeyboardInterrupt, GeneratorExit):
+        subprocess.run(["scancel", array], check=False)
+        raise
+
+
+def _await_earlier_array(folder: Path, points: Sequence[Point]) -> set[str]:
+    """If a command was killed while its jobs ran, wait for them. Returns the points that ended."""
+    top = sweepfolder.top_folder(folder)
+    top.check([RUNNING])
+    if not (folder / RUNNING).exists():
+        return set()
+    array = (folder / RUNNING).read_text()
+    say(f"Waiting for the jobs of {array}, which an earlier sweep submitted.")
+    while _queued(array):
+        pass
+    top.remove([RUNNING])
+    return {point.name for point in points if sweepfolder.finished(folder, point)}
+
+
+def run(folder: Path, points: Sequence[Point], settings: Mapping[str, Any]) -> Endings:
+    """Submit the points, and follow them. Closing cancels those that have not ended."""
+    top = sweepfolder.top_folder(folder)
+    with _own_environment(settings):
+        done = _await_earlier_array(folder, points)
+        yield from ((point, "") for point in points if point.name in done)
+        left = [point for point in points if point.name not in done]
+        size = min(_array_limit(), settings.get("max_queued", _LARGEST_ARRAY))
+        waiting: list[_Job] = []
+        for start in range(0, len(left), size):
+            jobs = _submit(folder, left[start : start + size], settings)
+            array = jobs[0].handle.job_id.partition("_")[0]
+            top.write({RUNNING: array.encode()})
+            say(f"Submitted {len(jobs)} jobs as {array}.")
+            waiting += jobs
+            yield from _follow(folder, array, waiting, last=start + size >= len(left))
+            top.remove([RUNNING])

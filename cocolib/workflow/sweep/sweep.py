@@ -1,44 +1,81 @@
-"""Run a chapter at every point of a grid, on this machine or on Slurm."""
+"""``cocolib sweep``: run a chapter at every point of a grid, on this machine or on Slurm."""
 
+import contextlib
 import functools
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import filelock
-
-from cocolib.core.files import atomic
+from cocolib.core.progress import say
 from cocolib.workflow.jupyter import jobs
 from cocolib.workflow.report import figures
-from cocolib.workflow.results.runner import duration, say
+from cocolib.workflow.results.runner import duration
 from cocolib.workflow.sweep import overview, slurm, sweepfile, sweepfolder
-from cocolib.workflow.sweep.point import Point, run_point
+from cocolib.workflow.sweep.point import run_point
+from cocolib.workflow.sweep.sweepfolder import OVERVIEWS, TABLE, Point
 
 _START_SECONDS = 10  # for a kernel, and the chapter's own cells
 
 
-def _locally(folder: Path, points: Sequence[Point], wanted: int) -> slurm.Endings:
-    wanted = min(wanted, len(points))
-    slots = jobs.shares_here(wanted, {point.parameters.device for point in points})
-    if len(slots) < wanted:
+def _announce(left: Sequence[Point], total: int) -> None:
+    line = f"{len(left)} of {total} points to run."
+    if left:
+        units = {unit for point in left for unit in point.parameters.units()}
+        seconds = sum(unit.seconds() for unit in units) + _START_SECONDS * len(left)
+        line += f" That takes about {duration(seconds)} on two CPU cores."
+    say(line)
+
+
+def _run_here(folder: Path, points: Sequence[Point], at_once: int) -> slurm.Endings:
+    at_once = min(at_once, len(points))
+    slots = jobs.shares_here(at_once, {point.parameters.device for point in points})
+    if len(slots) < at_once:
         say(f"Running {len(slots)} at a time, since each job needs a core or a GPU of its own.")
     return jobs.run(functools.partial(run_point, folder), points, slots)
 
 
+def _follow(endings: slurm.Endings, plan: sweepfile.Sweep, total: int) -> list[str]:
+    """Report each point as it ends. Returns a line for each that failed."""
+    failures = []
+    with contextlib.closing(endings):
+        for count, (point, fault) in enumerate(endings, 1):
+            say(f"{count} of {total} {'FAILED' if fault else 'done'}: {plan.describe(point)}")
+            if fault:
+                failures.append(f"  {plan.describe(point)}: {str(fault).splitlines()[0]}")
+    return failures
+
+
 def _gather(folder: Path, plan: sweepfile.Sweep) -> None:
+    """Write the table of every finished point, and the overview of those in the grid."""
     table = sweepfolder.load_sweep(folder)
-    sweepfolder.write_csv(table, folder / "results.csv")
-    if len(table) and len(rows := table[table.point.isin([point.name for point in plan.points])]):
-        picture = overview.draw(rows, plan.points[0].chapter, plan.axes)
-        for name in sweepfolder.OVERVIEWS:
-            with atomic(folder / name) as partial:
-                figures.save(picture, partial, dpi=150)
+    sweepfolder.write_csv(table, folder / TABLE)
+    if table.empty:
+        return
+    rows = table[table.point.isin([point.name for point in plan.points])]
+    if rows.empty:
+        return
+    picture = overview.draw(rows, plan.chapter, plan.axes)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in OVERVIEWS:
+            figures.save(picture, Path(scratch, name), dpi=150)
+        files = {name: Path(scratch, name).read_bytes() for name in OVERVIEWS}
+    sweepfolder.top_folder(folder).write(files)
 
 
 def sweep(
     file: Path, out: Path, *, at_once: int = 1, on_slurm: bool = False, dry_run: bool = False
 ) -> None:
-    """Run the points that `out` lacks. One that fails stops no other, and the error lists it."""
-    plan, folder = sweepfile.load(file, elsewhere=on_slurm), out.expanduser().resolve()
+    """Run the points that `out` lacks. One that fails stops no other, and the error lists it.
+
+    Args:
+        file: The sweep, in YAML.
+        out: The folder for the results.
+        at_once: How many points to run at once on this machine.
+        on_slurm: Whether to submit the points to Slurm instead.
+        dry_run: Whether only to check the file, and list the points.
+    """
+    plan = sweepfile.load(file, elsewhere=on_slurm)
+    folder = out.expanduser().resolve()
     if on_slurm:
         slurm.check(folder)
     if dry_run:
@@ -46,36 +83,20 @@ def sweep(
             state = " (finished)" if sweepfolder.finished(folder, point) else ""
             print(plan.describe(point) + state)
         return
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        say(f"Another sweep is using {folder}. Waiting for it.")
-        lock.acquire()
-    try:
-        sweepfolder.claim(folder, plan.points[0].chapter)
+    with sweepfolder.top_folder(folder).locked():
         left = [point for point in plan.points if not sweepfolder.finished(folder, point)]
-        units = {unit for point in left for unit in point.parameters.units()}
-        seconds = sum(unit.seconds() for unit in units) + _START_SECONDS * len(left)
-        estimate = f" That takes about {duration(seconds)} on two CPU cores." if left else ""
-        say(f"{len(left)} of {len(plan.points)} points to run.{estimate}")
+        sweepfolder.claim(folder, plan.chapter, left)
+        _announce(left, len(plan.points))
         failures = []
-        ended = slurm.run(folder, left, plan.slurm) if on_slurm else _locally(folder, left, at_once)
         try:
-            for count, (point, fault) in enumerate(ended if left else [], 1):
-                outcome = "FAILED" if fault else "done"
-                say(f"{count} of {len(left)} {outcome}: {plan.describe(point)}")
-                if fault:
-                    failures.append(f"\n  {plan.describe(point)}: {str(fault).splitlines()[0]}")
+            if left and on_slurm:
+                failures = _follow(slurm.run(folder, left, plan.slurm), plan, len(left))
+            elif left:
+                failures = _follow(_run_here(folder, left, at_once), plan, len(left))
         finally:
-            ended.close()
             _gather(folder, plan)
-    finally:
-        lock.release()
     if failures:
-        raise ValueError(
-            f"{len(failures)} of {len(plan.points)} points failed:{''.join(failures)}\n"
-            f"Their logs are in {folder / 'points'}. The same command tries them again."
-        )
-    print(f"The results are in {folder / 'results.csv'}, with overview.png beside them.")
+        heading = f"{len(failures)} of {len(plan.points)} points failed:"
+        way_on = f"Their logs are in {folder / 'points'}. The same command tries them again."
+        raise ValueError("\n".join([heading, *failures, way_on]))
+    print(f"The results are in {folder / TABLE}, with overview.png beside them.")

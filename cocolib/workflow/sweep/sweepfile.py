@@ -1,289 +1,231 @@
 """Read a sweep file, and check every point of its grid before any runs."""
 
-import codecs
 import itertools
 import json
 import math
 import os
 import re
-import shlex
 import typing
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import yaml  # type: ignore[import-untyped]
 
 from cocolib.core.calls import rejoined
-from cocolib.core.checks import choice, count
+from cocolib.core.checks import choice
 from cocolib.data.datasets import NAMES
 from cocolib.data.transforms import TRANSFORMS
-from cocolib.experiments.base import Count, Index, one_run
+from cocolib.experiments.base import one_run
 from cocolib.experiments.cocomplexity.trial import NETWORKS
 from cocolib.workflow.jupyter import notebooks
-from cocolib.workflow.results.parameters import (
-    EXPERIMENTS,
-    PRESETS,
-    check_commas,
-    parameter_class,
-    read,
-    resolve,
-    unset,
-)
-from cocolib.workflow.sweep import arguments
+from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS, parameter_class, read, resolve
+from cocolib.workflow.sweep import arguments, slurmsettings, yamlfile
 from cocolib.workflow.sweep.sweepfolder import Point
+from cocolib.workflow.sweep.yamlfile import Scalar, Value, YamlFile, line_of
 
-MOST_POINTS, _DEEPEST = 100_000, 50
-_LEAST_MEGABYTES = 256  # less than PyTorch needs to start
+MOST_POINTS = 100_000
+_SECTIONS = "chapter", "preset", "fixed", "grid", "slurm"
 _DEVICES = "auto", "cpu", "cuda"
-_NAMES = {*NAMES, *NETWORKS, *TRANSFORMS, *PRESETS, *_DEVICES, "stl-10"}  # never paths
-
-
-def _word(text: str, name: str) -> str:
-    if not re.fullmatch(r"[\w.,:@-]+", text):
-        raise ValueError(f"{name} may hold only letters, digits and . , : @ - _; got {text!r}")
-    return text
-
-
-def _minutes(text: str, name: str) -> int:
-    """Slurm's own spellings, and a number with a unit.
-
-    >>> [_minutes(text, "time") for text in ("90", "1:30:00", "0-1:30", "1.5h", "89:30")]
-    [90, 90, 90, 90, 90]
-    """
-    if found := re.fullmatch(r"(\d+\.?\d*) *(m|min|minutes?|h|hours?|d|days?)?", text.lower()):
-        minutes = float(found[1]) * {"m": 1, "h": 60, "d": 1440}[(found[2] or "m")[0]]
-    elif re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}", text):
-        parts = [int(part) for part in re.split("[-:]", text)]
-        units = (1440, 60, 1, 1 / 60)[0 if "-" in text else 4 - len(parts) :]
-        minutes = sum(part * unit for part, unit in zip(parts, units, strict=False))
-    else:
-        minutes = 0
-    if not minutes:
-        raise ValueError(f"{name} must be a time such as 90 (minutes), 2h or 1:30:00; got {text!r}")
-    return math.ceil(minutes)
-
-
-def _memory(text: str, name: str) -> str:
-    if text.isdecimal() and 0 < int(text) < _LEAST_MEGABYTES:
-        raise ValueError(f"Slurm reads {name} {text} as megabytes. Give a unit, as in {text}G.")
-    return _word(text, name)
-
-
-def _options(text: str, name: str) -> dict[str, str | bool]:
-    """Options as ``sbatch`` takes them, under submitit's names.
-
-    >>> _options("--mail-type=END --comment='a b' --exclusive", "options")
-    {'mail_type': 'END', 'comment': 'a b', 'exclusive': True}
-    """
-    options: dict[str, str | bool] = {}
-    for word in shlex.split(text):
-        if not (word.isprintable() and (found := re.fullmatch(r"--([a-z-]+)(?:=(.*))?", word))):
-            raise ValueError(f"{name} must be of the form --name=value or --name; got {word!r}")
-        if found[1] in ("array", "output", "error"):
-            raise ValueError(f"cocolib sets --{found[1]} itself")
-        options[found[1].replace("-", "_")] = True if found[2] is None else found[2]
-    return options
-
-
-_SLURM: dict[str, Any] = {
-    **dict.fromkeys(("partition", "account", "qos"), typing.Annotated[str, _word]),
-    "memory": typing.Annotated[str, _memory],
-    "options": typing.Annotated[str, _options],
-    "time": typing.Annotated[str, _minutes],
-    "gpus": Index,
-    "cpus": Count,
-    "max_parallel": Count,
-    "max_queued": Count,
-}
+_NEVER_PATHS = {*NAMES, *NETWORKS, *TRANSFORMS, *PRESETS, *_DEVICES, "stl-10"}
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """The points of a grid, the names that vary over it, and the settings for Slurm."""
+
     points: list[Point]
     axes: list[str]
     slurm: dict[str, Any]
 
+    @property
+    def chapter(self) -> str:
+        """The chapter that every point runs."""
+        return self.points[0].chapter
+
     def describe(self, point: Point) -> str:
+        """A point's name, and its place in the grid."""
         names = dict.fromkeys(axis.partition(".")[0] for axis in self.axes)
-        values = (f"{name}={json.dumps(point.given.get(name))}" for name in names)
+        values = [f"{name}={json.dumps(point.given.get(name))}" for name in names]
         return " ".join([point.name, *values])
 
 
-class _File:
-    """YAML kept as nodes, so that each value is still text and still knows its line."""
+@dataclass(frozen=True)
+class _Setting:
+    """One value of a parameter, and the line that gives it. None leaves it to the preset."""
 
-    def __init__(self, path: Path) -> None:
-        count(path.stat().st_size or 1, f"the size of {path} in bytes", most=10**6)
-        self.path, content = path, path.read_bytes()
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        try:
-            text = content.decode("utf-16" if wide else "utf-8-sig")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", errors="replace")
-        text = re.sub(r"\r\n?", "\n", text).replace("\xa0", " ").expandtabs(4)
-        depths = itertools.accumulate((c in "[{") - (c in "]}") for c in text)
-        try:
-            if max(depths, default=0) > _DEEPEST:  # YAML would take seconds to say so
-                raise RecursionError
-            self.root = yaml.compose(text, yaml.BaseLoader)
-        except RecursionError:
-            raise ValueError(f"{path}: its lists are nested too deeply") from None
-        except yaml.YAMLError as error:
-            opened = "block" not in (getattr(error, "context", None) or "block")  # a [ or a quote
-            mark = getattr(error, "context_mark" if opened else "problem_mark", None)
-            line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
-            cause = getattr(error, "problem", None) or getattr(error, "reason", error)
-            hint = ". Indent with spaces, not tabs." if b"\t" in content else ""
-            raise ValueError(f"{path}, line {line + 1}: this is not YAML: {cause}{hint}") from None
-
-    @contextmanager
-    def at(self, node: Any) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, OSError) as error:
-            line = node.start_mark.line + 1 if node else 1
-            raise ValueError(f"{self.path}, line {line}: {error}") from None
-
-    def section(self, node: Any, what: str, known: Iterable[str]) -> dict[str, Any]:
-        if node is None or _blank(node):
-            return {}
-        with self.at(node):
-            if not isinstance(node, yaml.MappingNode):
-                raise ValueError(f"expected lines of `{what}: value`, with a space after the colon")
-        found = {}
-        for key, value in node.value:
-            with self.at(key):
-                name, dot, argument = _text(key).partition(".")
-                if dot and not (what == "parameter" and argument.isidentifier()):
-                    raise ValueError(f"{_text(key)} is no {what}, nor as in architectures.width")
-                if (name := choice(what, name, known) + dot + argument) in found:
-                    raise ValueError(f"{name} is given twice")
-            found[name] = value
-        return found
-
-    def value(self, node: Any, depth: int = 0) -> Any:
-        """Text, or a list of it. A path is taken from the sweep file's folder, if it is there."""
-        if isinstance(node, yaml.SequenceNode) and not depth:
-            return [self.value(item, 1) for item in _listed(node)]
-        text = _text(node)
-        file = text.partition(".py:")[0] + ".py" if ".py:" in text else text
-        several = len(rejoined(text.split(","), ",")) > 1 and not (depth or node.style)
-        ours = text.lower() in _NAMES or not re.search(r"[^\W\d]", text)
-        here = os.path.exists(self.path.parent / file)
-        if several and not ours and ("," not in file or not (here or os.path.exists(file))):
-            return [self.value(item, 1) for item in _alternatives(node)]
-        if here and not ours:
-            return str(self.path.parent.resolve() / file) + text.removeprefix(file)
-        return None if _blank(node) else text
+    name: str
+    value: Any
+    line: int
 
 
-def _text(node: Any) -> str:
-    if not isinstance(node, yaml.ScalarNode):
-        raise ValueError("expected a value here, and no list or section")
-    return node.value.strip()
+def _file_in(text: str) -> str:
+    """The file that a text would name: ``net.py`` for ``net.py:make``, and otherwise all of it."""
+    before, found, _ = text.partition(".py:")
+    return f"{before}.py" if found else text
 
 
-def _blank(node: Any) -> bool:
-    return isinstance(node, yaml.ScalarNode) and (_text(node) in ("", "~") or unset(node.value))
+def _may_be_path(text: str) -> bool:
+    has_a_letter = re.search(r"[^\W\d]", text) is not None
+    return has_a_letter and text.lower() not in _NEVER_PATHS
 
 
-def _listed(node: Any) -> list[Any]:
-    """A list's items. YAML has already cut any ``[0,001]`` or ``[rotation(0, 30)]`` in two."""
-    for a, b in itertools.pairwise(node.value):
-        if b.start_mark.index == a.end_mark.index + 1:
-            check_commas(f"{_text(a)},{_text(b)}")
-    items: list[Any] = []
-    for item in node.value:
-        last = items[-1].value if items and not getattr(items[-1], "style", True) else ""
-        if last.count("(") > last.count(")"):
-            items[-1] = yaml.ScalarNode(item.tag, f"{last}, {_written(item)}", items[-1].start_mark)
-        else:
-            items.append(item)
-    return items
+def _located(value: Scalar, folder: Path) -> str | None:
+    """A value's text, with the path of the sweep file's `folder` if it names a file there."""
+    file = _file_in(value.text)
+    if _may_be_path(value.text) and os.path.exists(folder / file):
+        return str(folder.resolve() / file) + value.text.removeprefix(file)
+    return None if value.blank else value.text
 
 
-def _written(node: Any) -> str:
-    return repr(node.value) if getattr(node, "style", None) else _text(node)
+def _lists_names(value: Scalar, folder: Path) -> bool:
+    """Whether a value is several names with commas between, and not a file with one in its name."""
+    if value.quoted or not _may_be_path(value.text):
+        return False
+    file = _file_in(value.text)
+    if "," in file and (os.path.exists(folder / file) or os.path.exists(file)):
+        return False
+    return len(rejoined(value.text.split(","), ",")) > 1
 
 
-def _alternatives(node: Any) -> list[Any]:
-    """A grid's values. ``a, b`` with no brackets is a list too."""
-    if isinstance(node, yaml.ScalarNode) and not node.style:
-        check_commas(node.value)
-        if re.fullmatch(r"\d{1,3}(,\d{3})+", node.value):
-            raise ValueError(f"is {node.value} one number or several? Drop the comma, or add [ ].")
-        texts = rejoined(node.value.split(","), ",")
-        return [yaml.ScalarNode(node.tag, text, node.start_mark) for text in texts]
-    if node.value == []:
-        raise ValueError("the list is empty; give at least one value")
-    return _listed(node) if isinstance(node, yaml.SequenceNode) else [node]
-
-
-def _setting(file: _File, node: Any, name: str, hints: Mapping[str, Any]) -> Any:
+def _read_value(name: str, value: Value, kinds: Mapping[str, Any], folder: Path) -> Any:
     """One value of a parameter, or of an argument of what a parameter names."""
+    if isinstance(value, Scalar) and value.blank:
+        return None
     if "." in name:
-        return None if _blank(node) else arguments.read(_written(node))
-    return None if unset(value := file.value(node)) else read(value, hints[name], name)
+        if isinstance(value, list):
+            raise ValueError("expected a value here, and no list or section")
+        return arguments.read(value.source)
+    if isinstance(value, Scalar) and _lists_names(value, folder):
+        value = yamlfile.split(value)
+    if isinstance(value, list):
+        return read([_located(item, folder) for item in value], kinds[name], name)
+    return read(_located(value, folder), kinds[name], name)
+
+
+def _axis(
+    file: YamlFile, name: str, node: yaml.Node, kinds: Mapping[str, Any], *, varied: bool
+) -> list[_Setting]:
+    """The values that a parameter takes: several if it is `varied`, and otherwise one."""
+    with file.at(line_of(node)):
+        if varied and name == "device":
+            raise ValueError("device changes no result, so it belongs under `fixed`")
+        values = yamlfile.alternatives(node) if varied else [yamlfile.value_of(node)]
+    settings = []
+    for value in values:
+        line = value.line if isinstance(value, Scalar) else line_of(node)
+        with file.at(line):
+            settings.append(_Setting(name, _read_value(name, value, kinds, file.path.parent), line))
+    return settings
+
+
+def _chapter(file: YamlFile, node: yaml.Node | None) -> str:
+    chapters = notebooks.chapters()
+    runnable = {name: path for name, path in chapters.items() if path.stem in EXPERIMENTS}
+    with file.at(line_of(node)):
+        if not isinstance(node, yaml.ScalarNode):
+            raise ValueError("name one chapter, as in `chapter: cocomplexity/invariance`")
+        return notebooks.chapter_name(node.value, runnable)
+
+
+def _kinds(chapter: str, *, elsewhere: bool) -> dict[str, Any]:
+    """The type of each parameter that a sweep may set."""
+    notebook = notebooks.chapters()[chapter]
+    kinds = typing.get_type_hints(parameter_class(notebook.stem), include_extras=True)
+    kinds["preset"] = Annotated[str, lambda text, name: choice(name, text, PRESETS)]
+    if elsewhere:
+        kinds["device"] = Annotated[str, lambda text, name: choice(name, text, _DEVICES)]
+    return {name: kinds[name] for name in notebooks.parameter_names(notebook) if name in kinds}
+
+
+def _slurm(file: YamlFile, section: yaml.Node | None) -> dict[str, Any]:
+    settings = {}
+    for name, node in file.section(section, "Slurm setting", slurmsettings.KINDS).items():
+        with file.at(line_of(node)):
+            value = Scalar.of(node)
+            if not value.blank:
+                settings[name] = read(value.text, slurmsettings.KINDS[name], name)
+    return settings
+
+
+def _point(chapter: str, settings: list[_Setting], *, elsewhere: bool) -> Point:
+    """The point with these settings. Making its units checks them together."""
+    given = arguments.applied({setting.name: setting.value for setting in settings})
+    overrides = {name: value for name, value in given.items() if name != "preset"}
+    if elsewhere:
+        overrides["device"] = "auto"
+    experiment = chapter.rpartition("/")[2]
+    parameters = resolve(experiment, given.get("preset", "quick"), overrides)
+    parameters.checked_units()
+    return Point(chapter, json.loads(json.dumps(given)), parameters)
+
+
+def _line_at_fault(
+    chapter: str, settings: list[_Setting], error: Exception, *, elsewhere: bool
+) -> int:
+    """The line of the setting that causes a point's error, found by leaving each out in turn.
+
+    That is the last without which the point is valid, or else the last that changes the error.
+    """
+    changing = []
+    for suspect in reversed(settings):
+        try:
+            _point(chapter, [each for each in settings if each is not suspect], elsewhere=elsewhere)
+        except (ValueError, OSError) as other:
+            if str(other) != str(error):
+                changing.append(suspect.line)
+        else:
+            return suspect.line
+    return changing[0] if changing else 1
+
+
+def _points(
+    file: YamlFile, chapter: str, axes: list[list[_Setting]], *, elsewhere: bool
+) -> list[Point]:
+    """Every combination of the axes' values. Two that come to the same are one point."""
+    points = {}
+    for combination in itertools.product(*axes):
+        settings = [setting for setting in combination if setting.value is not None]
+        try:
+            point = _point(chapter, settings, elsewhere=elsewhere)
+        except (ValueError, OSError) as error:
+            with file.at(_line_at_fault(chapter, settings, error, elsewhere=elsewhere)):
+                raise
+        points[point.name] = point
+    return list(points.values())
 
 
 @one_run()
 def load(path: Path, *, elsewhere: bool = False) -> Sweep:
-    """A fault is a ValueError that gives the file, the line and the cause.
+    """Read a sweep file.
 
-    For points that will run `elsewhere`, the device need not be on this machine.
+    Args:
+        path: The file, in YAML.
+        elsewhere: Whether the points will run on other machines, so that their device need not be
+            on this one.
+
+    Raises:
+        ValueError: For any fault, with the file, the line and the cause.
     """
-    file = _File(path.expanduser())
-    top = file.section(file.root, "section", ("chapter", "preset", "fixed", "grid", "slurm"))
-    runnable = {n: p for n, p in notebooks.chapters().items() if p.stem in EXPERIMENTS}
-    with file.at(top.get("chapter")):
-        if not isinstance(top.get("chapter"), yaml.ScalarNode):
-            raise ValueError("name one chapter, as in `chapter: cocomplexity/invariance`")
-        chapter = notebooks.chapter_name(top["chapter"].value, runnable)
-    experiment = runnable[chapter].stem
-    hints = typing.get_type_hints(parameter_class(experiment), include_extras=True)
-    hints["preset"] = typing.Annotated[str, lambda text, name: choice(name, text, PRESETS)]
-    if elsewhere:
-        hints["device"] = typing.Annotated[str, lambda text, n: choice(n, text, _DEVICES)]
-    names = [name for name in notebooks.parameter_names(runnable[chapter]) if name in hints]
-    fixed, grid = (file.section(top.get(key), "parameter", names) for key in ("fixed", "grid"))
-    nodes, axes = dict[str, Any](), dict[str, list[Any]]()
-    for section in ({"preset": top["preset"]} if "preset" in top else {}), fixed, grid:
+    file = YamlFile(path.expanduser())
+    top = file.section(file.root, "section", _SECTIONS)
+    chapter = _chapter(file, top.get("chapter"))
+    kinds = _kinds(chapter, elsewhere=elsewhere)
+    preset = {"preset": top["preset"]} if "preset" in top else {}
+    fixed = file.section(top.get("fixed"), "parameter", kinds, arguments=True)
+    grid = file.section(top.get("grid"), "parameter", kinds, arguments=True)
+    axes: dict[str, list[_Setting]] = {}
+    for section in (preset, fixed, grid):
         for name, node in section.items():
-            with file.at(node):
-                if name in nodes:
+            with file.at(line_of(node)):
+                if name in axes:
                     raise ValueError(f"{name} is given twice")
-                if name == "device" and section is grid:
-                    raise ValueError("device changes no result, so it belongs under `fixed`")
-                nodes[name], axes[name] = node, []
-                items = _alternatives(node) if section is grid else [node]
-            for item in items:
-                with file.at(item):
-                    axes[name].append(_setting(file, item, name, hints))
-    with file.at(top.get("grid")):
-        if (size := math.prod(len(values) for values in axes.values())) > MOST_POINTS:
+            axes[name] = _axis(file, name, node, kinds, varied=section is grid)
+    size = math.prod(map(len, axes.values()))
+    with file.at(line_of(top.get("grid"))):
+        if size > MOST_POINTS:
             raise ValueError(f"the grid has {size:,} points, and the limit is {MOST_POINTS:,}")
-    slurm = {}
-    for name, node in file.section(top.get("slurm"), "Slurm setting", _SLURM).items():
-        with file.at(node):
-            if not _blank(node):
-                slurm[name] = read(_text(node), _SLURM[name], name)
-    points = {}
-    for values in itertools.product(*axes.values()):
-        given = {name: value for name, value in zip(axes, values, strict=True) if value is not None}
-        try:
-            given = arguments.applied(given)
-            own = {name: value for name, value in given.items() if name != "preset"}
-            own |= {"device": "auto"} if elsewhere else {}
-            parameters = resolve(experiment, given.get("preset", "quick"), own)
-            parameters.checked_units()
-        except (ValueError, OSError) as error:
-            words = re.findall(r"\w+", str(error))
-            blamed = [node for name, node in nodes.items() if name.rpartition(".")[2] in words]
-            with file.at(blamed[0] if blamed else top.get("grid") or top.get("fixed")):
-                raise
-        point = Point(chapter, json.loads(json.dumps(given)), parameters)
-        points[point.name] = point
-    return Sweep(list(points.values()), list(grid), slurm)
+    slurm = _slurm(file, top.get("slurm"))
+    points = _points(file, chapter, list(axes.values()), elsewhere=elsewhere)
+    return Sweep(points, list(grid), slurm)

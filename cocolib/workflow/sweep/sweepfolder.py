@@ -1,22 +1,40 @@
 """A sweep's folder: a subfolder for each point, and the table of all that are finished."""
 
+import functools
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from cocolib.core.files import atomic
 from cocolib.experiments.base import Parameters, one_run
+from cocolib.workflow import unlisted
+from cocolib.workflow.ownership import Evidence, Folder, InTheWay
+from cocolib.workflow.report import spreadsheet
 from cocolib.workflow.results import store
 from cocolib.workflow.sweep import arguments
 
 FORMAT = 1
+"""The version of ``sweep.json`` and of each point's result."""
+
+# In the sweep's folder.
+MARK = "sweep.json"
+TABLE = "results.csv"
 OVERVIEWS = "overview.png", "overview.svg", "overview.pdf"
+UNITS = "units"
+RUNNING = "slurm/running"
+
+# In a point's folder.
+NOTEBOOK = "notebook.ipynb"
+LOG = "log.txt"
+RESULT = "result.json"
+OUTDATED = "outdated.json"
+
+_NAME_LENGTH = 12
 
 
 @dataclass(frozen=True)
@@ -30,21 +48,22 @@ class Point:
     @property
     def name(self) -> str:
         """A digest, so that no text of the user's is ever part of a file's name."""
-        fields = store.fields(self.parameters) | {"device": None}
-        known = [self.chapter, {key: value for key, value in fields.items() if value is not None}]
-        return hashlib.sha256(json.dumps(known, sort_keys=True).encode()).hexdigest()[:12]
+        fields = {
+            key: value
+            for key, value in store.fields(self.parameters).items()
+            if key != "device" and value is not None
+        }
+        text = json.dumps([self.chapter, fields], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:_NAME_LENGTH]
 
 
-def write(path: Path, content: dict[str, Any]) -> None:
-    with atomic(path) as partial:
-        partial.write_text(json.dumps({"format": FORMAT} | content), encoding="utf-8")
-
-
-OVERVIEWS = "overview.png", "overview.svg", "overview.pdf"
+def encoded(content: dict[str, Any]) -> bytes:
+    """A JSON file of the sweep's, with its version."""
+    return json.dumps({"format": FORMAT} | content).encode()
 
 
 def _read(path: Path) -> dict[str, Any] | None:
-    """The file's content, or None if it is missing or damaged."""
+    """The content of a JSON file of the sweep's, or None if it is missing or damaged."""
     try:
         content = json.loads(path.read_bytes())
         version = content["format"]
@@ -57,76 +76,181 @@ def _read(path: Path) -> dict[str, Any] | None:
     return content
 
 
+def _chapter_of(folder: Path) -> str | None:
+    """The chapter that a folder holds a sweep of, if any."""
+    return (_read(folder / MARK) or {}).get("chapter")
+
+
 def _result(path: Path) -> dict[str, Any] | None:
     """A point's result, or None unless it has all that the table needs."""
+    result = _read(path)
     try:
-        return result if (result := _read(path)) and list(rows_of("", result)) else None
+        return result if result and list(rows_of("", result)) else None
     except (LookupError, TypeError, AttributeError):
         return None
 
 
-def claim(folder: Path, chapter: str) -> None:
-    """Mark the folder as this chapter's, unless that would overwrite something else."""
-    if (mark := _read(folder / "sweep.json")) and mark.get("chapter", chapter) != chapter:
-        raise ValueError(f"{folder} holds a sweep of {mark['chapter']}. Choose another folder.")
-    if not (folder / "points").is_dir():
-        for name in ("sweep.json", "results.csv", *OVERVIEWS):
-            if (folder / name).exists() and not mark:
-                raise ValueError(f"{folder / name} is not from a sweep. Choose another folder.")
-    write(folder / "sweep.json", {"chapter": chapter})
-
-
 def place(folder: Path, point: Point) -> Path:
+    """The path of a point's own folder."""
     return folder / "points" / point.name
 
 
 @one_run()
 def finished(folder: Path, point: Point) -> bool:
     """Whether the point has a result from today's code and data."""
-    if not (result := _result(place(folder, point) / "result.json")):
+    result = _result(place(folder, point) / RESULT)
+    if result is None:
         return False
     wanted = [store.identity(unit) for unit in point.parameters.units()]
-    pairs = zip(wanted, result["units"], strict=False)
-    return len(wanted) == len(result["units"]) and all(a.items() <= b.items() for a, b in pairs)
+    if len(wanted) != len(result["units"]):
+        return False
+    pairs = zip(wanted, result["units"], strict=True)
+    return all(identity.items() <= unit.items() for identity, unit in pairs)
+
+
+def _provenance(unit: store.Result) -> dict[str, Any]:
+    columns = {key: unit[key] for key in ("data", "code", "commit", "date", "seconds")}
+    columns["hardware"] = unit["device"]
+    if "backend" in unit:
+        columns["backend"] = unit["backend"]
+    for package, version in unit["versions"].items():
+        columns[f"{package}_version"] = version
+    return columns
+
+
+def _beside(parameters: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    """A point's parameters, with a unit's values.
+
+    A value takes the place of a parameter that is a list, or unset. If it differs from any other
+    parameter of its name, it goes beside it as ``unit_NAME``.
+    """
+    columns = dict(parameters)
+    for key, value in values.items():
+        parameter = parameters.get(key)
+        clashes = not isinstance(parameter, list | None) and parameter != value
+        columns[f"unit_{key}" if clashes else key] = value
+    return columns
+
+
+def _cell(value: Any) -> Any:
+    return ", ".join(map(str, value)) if isinstance(value, list) else value
 
 
 def rows_of(name: str, result: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The rows of the table that come from the result of the point `name`."""
     parameters = {"point": name, "preset": result["preset"]} | result["parameters"]
     for unit in result["units"]:
-        origin = {key: unit[key] for key in ("data", "code", "commit", "date", "seconds")}
-        origin |= {"hardware": unit["device"]} | {k: unit[k] for k in unit.keys() & {"backend"}}
-        origin |= {f"{package}_version": text for package, text in unit["versions"].items()}
+        provenance = _provenance(unit)
         for row in unit["rows"]:
-            columns = dict(parameters)
-            for key, value in ({"kind": unit["kind"]} | unit["unit"] | row).items():
-                own = parameters.get(key, value)
-                clash = own != value and not isinstance(own, list | None)
-                columns[f"unit_{key}" if clash else key] = value
+            columns = _beside(parameters, {"kind": unit["kind"]} | unit["unit"] | row)
             columns.pop("log", None)
-            yield {
-                key: ", ".join(map(str, value)) if isinstance(value, list) else value
-                for key, value in (columns | arguments.columns(columns) | origin).items()
-            }
+            columns |= arguments.columns(columns)
+            columns |= provenance
+            yield {key: _cell(value) for key, value in columns.items()}
 
 
-def load_sweep(folder: str | os.PathLike[str]) -> pd.DataFrame:
-    """Every finished point of a sweep: a row for each result, with parameters and provenance."""
-    folder = Path(folder).expanduser()
-    folder = folder.parent if folder.name == "results.csv" else folder
-    if not (_read(folder / "sweep.json") or (folder / "points").is_dir()):
-        raise FileNotFoundError(f"{folder} is not the --out folder of a sweep.")
+def _table(results: Iterable[Path]) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
-    for path in sorted(folder.glob("points/*/result.json")):
-        if not (result := _result(path)):
-            raise ValueError(f"{path} is damaged. Run its sweep again, or delete it.")
+    for path in sorted(results):
+        result = _result(path)
+        if result is None:
+            raise ValueError(f"{path} is damaged. Move or delete it, and run its sweep again.")
         rows += rows_of(path.parent.name, result)
     return pd.DataFrame(rows)
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    def plain(cell: Any) -> Any:  # a spreadsheet would run such text as a formula
-        risky = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
-        return f"'{cell}" if risky else cell
+def _results(folder: Path) -> list[Path]:
+    return list(folder.glob(f"points/{'[0-9a-f]' * _NAME_LENGTH}/{RESULT}"))
 
-    with atomic(path) as partial:
-        table.map(plain).to_csv(partial, index=False)
+
+def load_sweep(folder: str | os.PathLike[str]) -> pd.DataFrame:
+    """Every finished point of a sweep: a row for each result, with parameters and provenance.
+
+    Args:
+        folder: The sweep's ``--out`` folder, or the ``results.csv`` in it.
+    """
+    folder = Path(folder).expanduser()
+    if folder.name == TABLE:
+        folder = folder.parent
+    if not (_chapter_of(folder) or _results(folder)):
+        raise FileNotFoundError(f"{folder} is not the --out folder of a sweep.")
+    return _table(_results(folder))
+
+
+def _recognise_table(path: Path) -> Evidence:
+    """A table is ours if the results of the points that it names give it again."""
+    content = path.read_bytes()
+    named = {line.partition(b",")[0] for line in content.splitlines()}
+    results = [found for found in _results(path.parent) if found.parent.name.encode() in named]
+    if content == spreadsheet.to_csv(_table(results)):
+        return Evidence.PROOF
+    outdated = path.parent.glob(f"points/*/{OUTDATED}")
+    if any(found.parent.name.encode() in named for found in outdated):
+        return Evidence.LIKENESS  # its sweep was killed after running one of those points again
+    return Evidence.NONE
+
+
+def _recognise(folder: Path, path: Path) -> Evidence:
+    """Judge a file that no manifest lists. It can be ours only if the sweep began without one."""
+    if not _chapter_of(folder) or Folder(folder).lists(MARK):
+        return Evidence.NONE
+    if path.name == TABLE:
+        return _recognise_table(path)
+    if path.name == NOTEBOOK:
+        return unlisted.executed_notebook(path)
+    if path == folder / RUNNING:
+        return Evidence.PROOF if path.read_bytes().isdigit() else Evidence.NONE
+    if path.name in OVERVIEWS:
+        alike = b"Matplotlib" in path.read_bytes()
+    elif path.name in (RESULT, OUTDATED):
+        alike = _read(path) is not None
+    else:
+        alike = path.name == LOG
+    return Evidence.LIKENESS if alike else Evidence.NONE
+
+
+def top_folder(folder: Path) -> Folder:
+    """A sweep's folder, for writing the files that belong to no one point."""
+    return Folder(folder, functools.partial(_recognise, folder))
+
+
+def point_folder(folder: Path, point: Point) -> Folder:
+    """A point's folder, for writing. It has its own manifest and lock, as any node may run it."""
+    return Folder(place(folder, point), functools.partial(_recognise, folder))
+
+
+def check_point(folder: Path, point: Point) -> None:
+    """Raise `InTheWay` if running the point would replace a file of the user's."""
+    here = point_folder(folder, point)
+    names = [NOTEBOOK, LOG, RESULT]
+    if (here.path / RESULT).exists():
+        names.append(OUTDATED)
+    here.check(names)
+    # A cached unit needs no manifest, since its name is a digest of what it must hold.
+    cache = store.Cache(folder / UNITS)
+    for unit in point.parameters.units():
+        path = cache.checkpoint(unit).with_suffix(".json")
+        if os.path.lexists(path) and cache.read(unit) is None:
+            raise InTheWay.of([path])
+
+
+@one_run()
+def claim(folder: Path, chapter: str, points: Sequence[Point]) -> None:
+    """Take the folder for running these points, unless a file of the user's is in the way."""
+    earlier_chapter = _chapter_of(folder)
+    if earlier_chapter not in (None, chapter):
+        raise ValueError(f"{folder} holds a sweep of {earlier_chapter}. Choose another folder.")
+    top = top_folder(folder)
+    top.check([TABLE, *OVERVIEWS])
+    for point in points:
+        check_point(folder, point)
+    table = _table(_results(folder))  # so that a damaged result shows now
+    if earlier_chapter:
+        write_csv(table, folder / TABLE)  # while the results can still prove the old table ours
+    else:
+        top.write({MARK: encoded({"chapter": chapter})})
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write a table of results to a file in a sweep's folder."""
+    top_folder(path.parent).write({path.name: spreadsheet.to_csv(table)})
