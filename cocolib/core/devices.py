@@ -5,7 +5,6 @@ import functools
 import os
 import re
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -37,38 +36,57 @@ def resolve_device(device: str | torch.device) -> torch.device:
     return found
 
 
+def _turn_off_tf32(undo: contextlib.ExitStack) -> None:
+    cudnn: Any = torch.backends.cudnn
+    matmul = torch.backends.cuda.matmul
+    try:
+        allowing = [switch for switch in (cudnn, matmul) if switch.allow_tf32]
+    except RuntimeError:  # the user has set the newer switches, and the two kinds must not mix
+        for switch in (cudnn.conv, matmul):
+            undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+            switch.fp32_precision = "ieee"
+    else:
+        for switch in allowing:
+            undo.callback(setattr, switch, "allow_tf32", True)
+            switch.allow_tf32 = False
+
+
+class _WithoutTF32:
+    """TF32 is off while any thread is within this block, since all threads share its switches."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._open_blocks = 0
+        self._undo = contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._open_blocks == 0:
+                _turn_off_tf32(self._undo)
+            self._open_blocks += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._open_blocks -= 1
+            if self._open_blocks == 0:
+                self._undo.close()
+
+
+_WITHOUT_TF32 = _WithoutTF32()
+
+
 @contextlib.contextmanager
 def measuring() -> Iterator[None]:
     """No gradients, no inference mode, and no TF32, whose error is the size of our tolerances."""
-    cudnn: Any = torch.backends.cudnn
-    matmul = torch.backends.cuda.matmul
-    with contextlib.ExitStack() as undo, torch.inference_mode(False), torch.no_grad():
-        try:
-            for switch in [switch for switch in (cudnn, matmul) if switch.allow_tf32]:
-                undo.callback(setattr, switch, "allow_tf32", True)
-                switch.allow_tf32 = False
-        except RuntimeError:  # the user has set the newer switches, and the two must not mix
-            for switch in (cudnn.conv, matmul):
-                undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
-                switch.fp32_precision = "ieee"
+    with _WITHOUT_TF32, torch.inference_mode(False), torch.no_grad():
         yield
-
-
-@functools.cache
-def compiled(function: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
-    """The function through ``torch.compile``, or as it is where that cannot work."""
-    try:
-        torch.compile(lambda x: x + 1)(torch.zeros(2, device=device))
-    except Exception as error:  # no Triton, no C compiler or an old GPU: each has its own type
-        warnings.warn(f"Going on without torch.compile: {error!s:.200}", stacklevel=2)
-        return function
-    return torch.compile(function, dynamic=False)
 
 
 @functools.lru_cache(maxsize=4)
 def _workers(count: int, process: int) -> ThreadPoolExecutor:
     """Threads that each run PyTorch on one core. A forked `process` needs its own."""
-    pool, everyone = ThreadPoolExecutor(count, "cocolib"), threading.Barrier(count)
+    pool = ThreadPoolExecutor(count, "cocolib")
+    everyone = threading.Barrier(count)  # so that each thread gets one of the tasks below
 
     def prepare(_: int) -> None:
         torch.get_num_threads()  # PyTorch sets a thread up on first use, undoing what came before
@@ -86,7 +104,8 @@ def spread(work: Callable[[Task], None], tasks: Sequence[Task], *, threads: int)
     A back end's operations are sized for one core's cache, too small for PyTorch to divide well.
     """
     run = _workers(threads, os.getpid()).map if threads > 1 else map
-    list(counted(run(work, tasks), len(tasks), "parts of one pass"))
+    for _ in counted(run(work, tasks), len(tasks), "parts of one pass"):
+        pass
 
 
 def together(jobs: Sequence[Callable[[], None]]) -> None:
@@ -96,8 +115,8 @@ def together(jobs: Sequence[Callable[[], None]]) -> None:
     """
     threads = torch.get_num_threads()
     others = [_workers(threads, os.getpid()).submit(job) for job in jobs[1:]]
-    for job in jobs[:1]:
-        job()
+    if jobs:
+        jobs[0]()
     for other in others:
         if not other.cancel():
             other.result()

@@ -4,133 +4,120 @@ A measure is a function of a `Case`, marked `@measure`. It returns a number, or 
 `NotApplicable` with the reason.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from cocolib.core.checks import as_images, choice, count
+from cocolib.core.checks import choice, count
+from cocolib.core.contract.arrays import UNSIGNED
+from cocolib.core.contract.copying import snapshot
+from cocolib.core.contract.networks import check_network, precisions
+from cocolib.core.contract.outputs import agree, margins, outputs_of
 from cocolib.core.devices import measuring
-from cocolib.core.seeds import derive, generator, seeded
-from cocolib.data import transforms
+from cocolib.core.seeds import derive, generator
+from cocolib.data.transforms import Rotation, Transform
 from cocolib.generalization import norms
-from cocolib.generalization.consistency import moved
+from cocolib.generalization.flatness import NoiseTrial
+from cocolib.generalization.margins import Margins, NotApplicable
 from cocolib.generalization.normbound.bound import norm_bound
-from cocolib.generalization.norms import NotApplicable
-from cocolib.generalization.subject import Subject, class_indices, class_scores
-from cocolib.models.tools import logits, margins, precision, snapshot
+from cocolib.generalization.parameters import (
+    Initial,
+    check_weights_visible,
+    distance_moved,
+    state_of,
+    values_of,
+)
+from cocolib.generalization.trained import Preprocess, TrainedModel
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_COST = 0.1  # of accuracy, that noise on the weights may have
-_NOISE_RANGE, _HALVINGS = (1e-4, 1e2), 6  # σ over the weights' root mean square
-_NOISES_IN_A_DRAW, _MOST_SHOWINGS = 4, 4000
 _DEGREES = 15
 _OF_THE_BOUND = "rho", "published_gap", "repaired_gap", "sharper_gap", "margin_error"
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Case:
     """A network on its training set, and whatever several measures share."""
 
-    subject: Subject
+    original: nn.Module
+    """The caller's own network, which must not be run or changed."""
+    model: TrainedModel
     labels: Tensor
-    scores: Tensor
     initial: Mapping[str, Tensor] | None
-    transform: transforms.Transform | None
+    transform: Transform | None
+    branches: str
     draws: int
     seed: int
 
-    @cached_property
-    def margins(self) -> Tensor:
-        return margins(self.scores, self.labels)
+    @functools.cached_property
+    def outputs(self) -> Tensor:
+        return self.model.outputs()
 
-    @cached_property
+    @functools.cached_property
+    def margins(self) -> Margins:
+        return self.model.margins(self.outputs, self.labels)
+
+    @functools.cached_property
+    def network(self) -> nn.Module:
+        """A copy on the CPU, for the measures of its weights. It has none that cannot be seen."""
+        network = snapshot(self.model.classifier.network).cpu()
+        check_weights_visible(network, self.model.inputs([0, -1]))
+        return network
+
+    @functools.cached_property
     def layers(self) -> norms.Layers:
-        model = snapshot(self.subject.model).cpu()
-        return norms.Layers(model, self.subject.images[:1].to(precision(model)))
+        return norms.Layers(self.network, self.model.inputs([0]))
 
-    @cached_property
+    @functools.cached_property
     def squared_norm(self) -> float:
-        return sum(norms.frobenius(p) ** 2 for p in self.subject.model.parameters())
+        """The sum of the squares of all the parameters."""
+        return sum(norms.frobenius(value) ** 2 for value in values_of(self.network).values())
 
-    @cached_property
-    def _search(self) -> float | str:
-        """σ, or why there is none: a bisection on its log, and then a line between the two ends.
-
-        Every step has the same images, and the same directions of noise.
-        """
-        rng, n = generator(self.seed, "showings"), len(self.labels)
-        shown = torch.cat([torch.randperm(n, generator=rng) for _ in range(self.draws)])
-        shown, noisy = shown[:_MOST_SHOWINGS], snapshot(self.subject.model)
-        if not self.squared_norm:
-            return "the model has no weights, or all are 0"
-        size = math.sqrt(self.squared_norm / parameters(self))
-        low, high = (math.log(size * end) for end in _NOISE_RANGE)
-        right, costs = int((self.margins[shown] > 0).sum()), {}
-        for _ in range(_HALVINGS if right > _COST * len(shown) else 0):
-            middle = (low + high) / 2
-            lost = right - self._right_under_noise(noisy, math.exp(middle), shown)
-            costs[middle] = lost / len(shown)
-            low, high = (middle, high) if costs[middle] <= _COST else (low, middle)
-        if high not in costs:
-            return f"the accuracy is too near chance for noise to cost {_COST} of it"
-        if low not in costs:
-            return f"even noise of {math.exp(high):.2g} costs {_COST} of the accuracy"
-        return math.exp(low + (high - low) * (_COST - costs[low]) / (costs[high] - costs[low]))
-
-    @property
+    @functools.cached_property
     def sigma(self) -> float:
-        if isinstance(found := self._search, str):
-            raise NotApplicable(found)
-        return found
-
-    def _right_under_noise(self, noisy: nn.Module, sigma: float, shown: Tensor) -> int:
-        subject, rng, right = self.subject, generator(self.seed, "noise"), 0
-        for part in shown.chunk(_NOISES_IN_A_DRAW * self.draws):
-            for new, old in zip(noisy.parameters(), subject.model.parameters(), strict=True):
-                new.copy_(old + sigma * torch.randn(old.shape, generator=rng).to(old))
-            batches = subject.batches(subject.images[part])
-            outputs = torch.cat([logits(noisy, x.to(subject.device)).cpu() for x in batches])
-            right += int((margins(class_scores(outputs), self.labels[part]) > 0).sum())
-        return right
+        """The largest deviation of noise on the parameters that costs 0.1 of the accuracy."""
+        if not self.squared_norm:
+            raise NotApplicable("the model has no weights, or all are 0")
+        is_right = self.margins.values > 0
+        trial = NoiseTrial(self.model, self.labels, is_right, draws=self.draws, seed=self.seed)
+        return trial.largest_noise(math.sqrt(self.squared_norm / parameters(self)))
 
 
 MEASURES: dict[str, Callable[[Case], float]] = {}
 
 
 def measure(function: Callable[[Case], float]) -> Callable[[Case], float]:
+    """Make a function one of the measures that `diagnose` takes, under its own name."""
     MEASURES[function.__name__] = function
     return function
 
 
 @measure
 def parameters(case: Case) -> float:
-    """Their number."""
-    return sum(p.numel() for p in case.subject.model.parameters())
+    """The number of parameters."""
+    return sum(parameter.numel() for parameter in case.network.parameters())
 
 
 @measure
 def margin(case: Case) -> float:
     """The tenth percentile of the margins."""
-    return float(case.margins.quantile(0.1))
+    return case.margins.quantile(0.1)
 
 
 @measure
 def log_frobenius_product(case: Case) -> float:
-    """The sum over layers of the log of the effective weight's Frobenius norm."""
-    return case.layers.log_frobenius_product()
+    """The log of the product of the Frobenius norms of the layers' effective weights."""
+    return case.layers.log_frobenius_product(case.branches)
 
 
 @measure
 def log_spectral_product(case: Case) -> float:
-    """The same with each layer's norm as an operator. A convolution's is low by under 1%."""
-    return case.layers.log_spectral_product()
+    """The log of the product of the layers' operator norms. A convolution's is under 1% low."""
+    return case.layers.log_spectral_product(case.branches)
 
 
 @measure
@@ -144,11 +131,9 @@ def distance(case: Case) -> float:
     """The Euclidean distance of all the parameters from those of `initial`."""
     if case.initial is None:
         raise NotApplicable("it needs `initial`, the network as it was before training")
-    now = dict(case.subject.model.named_parameters())
-    for name, value in now.items():
-        if name not in case.initial or case.initial[name].shape != value.shape:
-            raise ValueError(f"initial is another architecture: it lacks {name} of that shape")
-    return norms.distance(now.values(), (case.initial[name] for name in now))
+    if not parameters(case):
+        raise NotApplicable("the model has no weights")
+    return distance_moved(case.original, case.initial)
 
 
 @measure
@@ -159,111 +144,128 @@ def flatness(case: Case) -> float:
 
 @measure
 def pac_bayes(case: Case) -> float:
-    """``|w|² / 4σ² + ln(m/σ) + 10``, for that σ and m images. It is a score, and no bound."""
+    """``|w|² / 4σ² + ln(m/σ) + 10``, for the σ of `flatness` and m images. It is no bound."""
     return case.squared_norm / (4 * case.sigma**2) + math.log(len(case.labels) / case.sigma) + 10
+
+
+def _midpoints(first: Tensor, second: Tensor) -> Tensor:
+    if first.is_floating_point():
+        return (first + second) / 2
+    if first.dtype in UNSIGNED:
+        return ((first.float() + second.float()) / 2).round().to(first.dtype)
+    raise NotApplicable(f"the network takes {first.dtype}, and such inputs have no midpoints")
 
 
 @measure
 def mixup(case: Case) -> float:
     """The error on the midpoints of random pairs of different images of one class."""
-    rng, images, wrong = generator(case.seed, "mixup"), case.subject.images, []
-    groups = [(case.labels == label).nonzero()[:, 0] for label in case.labels.unique()]
-    if not (groups := [group for group in groups if len(group) > 1]):
+    classes = [(case.labels == label).nonzero()[:, 0] for label in case.labels.unique()]
+    classes = [members for members in classes if len(members) > 1]
+    if not classes:
         raise NotApplicable("no class has two images")
+    model = case.model
+    rng = generator(case.seed, "mixup")
+    is_wrong = []
     for _ in range(case.draws):
-        rings = [group[torch.randperm(len(group), generator=rng)] for group in groups]
-        first, second = torch.cat(rings), torch.cat([ring.roll(1) for ring in rings])
-        outputs = class_scores(case.subject.outputs((images[first] + images[second]) / 2))
-        wrong.append(margins(outputs, case.labels[first]) <= 0)
-    return float(torch.cat(wrong).double().mean())
+        rings = [members[torch.randperm(len(members), generator=rng)] for members in classes]
+        firsts = torch.cat(rings)
+        seconds = torch.cat([ring.roll(1) for ring in rings])
+        midpoints = map(_midpoints, model.batches(firsts), model.batches(seconds))
+        logits = torch.cat([model.classifier.logits(batch) for batch in midpoints])
+        is_wrong.append(margins(logits, case.labels[firsts]) <= 0)
+    return float(torch.cat(is_wrong).double().mean())
+
+
+def _reads_grey_images(model: TrainedModel) -> bool:
+    """Whether a channel axis, added to inputs of three axes, makes no difference to the network."""
+    classifier = model.classifier
+    pair = model.inputs([0, -1])
+    if pair.dim() != 3:
+        return pair.dim() == 4
+    try:
+        with_channel = outputs_of(classifier.network, pair[:, None].to(classifier.device)).cpu()
+    except ValueError:
+        return False
+    outputs = classifier.outputs(pair)
+    return with_channel.shape == outputs.shape and agree(with_channel, outputs, outputs)
+
+
+def _default_transform(model: TrainedModel) -> Transform:
+    """A small turn, for inputs that are known to be images."""
+    if not (model.axes == 4 or (model.axes == 3 and _reads_grey_images(model))):
+        raise NotApplicable("the inputs are not known to be images, so it needs a `transform`")
+    try:
+        model.standard_images([0])
+    except ValueError as error:
+        raise NotApplicable(str(error)) from None
+    return Rotation(-_DEGREES, _DEGREES)
 
 
 @measure
 def augmentation(case: Case) -> float:
     """How often `transform` changes an image's class. By default it turns by up to 15°."""
-    subject = case.subject
-    if subject.images.dim() < 3:
-        raise NotApplicable("the inputs are flat vectors, and no images to transform")
-    fill = transforms.background(as_images(subject.images))
-    transform = case.transform or transforms.Rotation(-_DEGREES, _DEGREES, fill=fill)
-    seeds = (derive(case.seed, "draw", index) for index in range(case.draws))
-    outputs = (subject.outputs(moved(transform, subject.images, seed=seed)) for seed in seeds)
-    before, after = case.scores.argmax(1), torch.stack([class_scores(y).argmax(1) for y in outputs])
+    model = case.model
+    transform = _default_transform(model) if case.transform is None else case.transform
+    before = model.classifier.convention.head.logits(case.outputs).argmax(1)
+    draws = []
+    for index in range(case.draws):
+        batches = model.transformed(transform, seed=derive(case.seed, "draw", index))
+        draws.append(torch.cat([model.classifier.logits(batch).argmax(1) for batch in batches]))
+    after = torch.stack(draws)
     if (before == before[0]).all() and (after == before).all():
         raise NotApplicable("the network gives every image one class")
     return float((after != before).double().mean())
 
 
+def _chosen(only: str | Iterable[str] | None) -> list[str]:
+    if only is None:
+        return list(MEASURES)
+    names = [only] if isinstance(only, str) else only
+    return [choice("measure", name, MEASURES) for name in names]
+
+
+def _at_least_float32(network: nn.Module) -> nn.Module:
+    """In 16 bits, rounding would swallow the noise on the weights."""
+    check_network(network)
+    if any(dtype.itemsize == 2 for dtype in precisions(network)):
+        return snapshot(network).float()
+    return network
+
+
 @measuring()
-def examine(
-    model: nn.Module,
-    images: Any,
-    labels: Any,
-    *,
-    initial: nn.Module | Mapping[str, Tensor] | None = None,
-    only: str | Iterable[str] | None = None,
-    transform: transforms.Transform | None = None,
-    draws: int = 4,
-    seed: int = 0,
-    device: str | torch.device = "auto",
-) -> tuple[dict[str, float], dict[str, str]]:
-    """`diagnose` without pandas: the values, and the reason for each that is NaN."""
-    wanted = MEASURES if only is None else [only] if isinstance(only, str) else only
-    names = [choice("measure", name, MEASURES) for name in wanted]
-    initial = initial.state_dict() if isinstance(initial, nn.Module) else initial
-    if not isinstance(initial, Mapping | None):
-        raise ValueError(f"initial must be a network or its state_dict; got {initial!r:.80}")
-    model = snapshot(model)
-    with seeded(seed, "diagnosis"):  # in 16 bits, rounding would swallow the noise on the weights
-        subject = Subject(model.float() if precision(model).itemsize < 4 else model, images, device)
-    outputs = class_scores(subject.outputs(subject.images))
-    labels = class_indices(labels, *outputs.shape)
-    options = initial, transform, count(draws, "draws"), seed
-    case = Case(subject, labels, outputs, *options)
-    values, missing = dict.fromkeys(names, math.nan), {}
-    for name in names:
-        try:
-            values[name] = MEASURES[name](case)
-        except NotApplicable as reason:
-            missing[name] = str(reason)
-    return values, missing
-
-
-def every_measure(model: nn.Module, images: Any, labels: Any, **options: Any) -> dict[str, Any]:
-    """A row for an experiment: `diagnose`, any norm bound, and a line for each that is missing."""
-    values, missing = examine(model, images, labels, **options)
-    try:
-        bound = norm_bound(model, images, labels, device=options.get("device", "auto"))
-        values |= {name: getattr(bound, name) for name in _OF_THE_BOUND}
-    except ValueError as error:
-        values |= dict.fromkeys(_OF_THE_BOUND, math.nan)
-        missing["norm bound"] = " ".join(line.strip() for line in str(error).splitlines()[:2])
-    return values | {"missing": "\n".join(f"{name}: {why}" for name, why in missing.items())}
-
-
 def diagnose(
     model: nn.Module,
     images: Any,
     labels: Any,
     *,
-    initial: nn.Module | Mapping[str, Tensor] | None = None,
+    initial: Initial | None = None,
     only: str | Iterable[str] | None = None,
-    transform: transforms.Transform | None = None,
+    transform: Transform | None = None,
     draws: int = 4,
+    branches: str = "sum",
+    preprocess: Preprocess | None = None,
+    channel_axis: int | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
-) -> "pd.Series":
+) -> pd.Series:
     """The measures of a trained network, as one row. None of them is a bound.
 
     A measure that does not apply is NaN, and ``row.attrs["missing"]`` gives the reason for each.
 
     Args:
-        images: The training images, as the floats that the model sees.
-        labels: Indices of outputs. Other labels are numbered in sorted order.
+        model: The network, which is copied.
+        images: The inputs that it was trained on. Rows of a table and sequences work too.
+        labels: Numbers of outputs.
         initial: The network before training, or a copy of its ``state_dict``, for ``distance``.
         only: The names of the measures to take.
         transform: That of ``augmentation``.
         draws: How often a random measure uses each image. ``flatness`` uses 4,000 at most.
+        branches: Where branches join, the two products of norms take the ``sum`` of theirs, or
+            the ``product`` of the layers of all of them.
+        preprocess: Applied to each batch after the transform and before the network.
+        channel_axis: 1 or -1, for images whose shape leaves open where the channels are.
+        seed: Decides the draws of the random measures.
+        device: Where the network runs.
 
     >>> layer = nn.Linear(2, 2, bias=False)
     >>> layer.weight.data = torch.tensor([[3.0, 0.0], [0.0, 4.0]])
@@ -271,12 +273,52 @@ def diagnose(
     >>> row[["parameters", "margin", "path_norm"]].tolist(), row.attrs["missing"]["mixup"]
     ([4.0, 3.1, 5.0], 'no class has two images')
     """
-    import pandas as pd
-
-    options: dict[str, Any] = {"initial": initial, "only": only, "transform": transform}
-    values, missing = examine(
-        model, images, labels, draws=draws, seed=seed, device=device, **options
+    names = _chosen(only)
+    trained = TrainedModel(
+        _at_least_float32(model), images, device, preprocess=preprocess, channel_axis=channel_axis
     )
+    case = Case(
+        original=model,
+        model=trained,
+        labels=trained.class_numbers(labels),
+        initial=None if initial is None else state_of(initial),
+        transform=transform,
+        branches=choice("branches", branches, norms.BRANCHES),
+        draws=count(draws, "draws"),
+        seed=seed,
+    )
+    values = dict.fromkeys(names, math.nan)
+    missing = {}
+    for name in names:
+        try:
+            values[name] = MEASURES[name](case)
+        except NotApplicable as reason:
+            missing[name] = str(reason)
     row = pd.Series(values, dtype=float)
     row.attrs["missing"] = missing
+    return row
+
+
+def every_measure(model: nn.Module, images: Any, labels: Any, **options: Any) -> dict[str, Any]:
+    """A row for an experiment: `diagnose`, any norm bound, and a line for each that is missing.
+
+    The options are those of `diagnose`.
+    """
+    diagnosis = diagnose(model, images, labels, **options)
+    row: dict[str, Any] = diagnosis.to_dict()
+    missing = diagnosis.attrs["missing"]
+    if "parameters" in row and "parameters" not in missing:
+        row["parameters"] = int(row["parameters"])
+    shared = {
+        key: options[key] for key in ("preprocess", "channel_axis", "device") & options.keys()
+    }
+    try:
+        bound = norm_bound(model, images, labels, **shared)
+    except ValueError as error:
+        row |= dict.fromkeys(_OF_THE_BOUND, math.nan)
+        first_lines = str(error).splitlines()[:2]
+        missing["norm bound"] = " ".join(line.strip() for line in first_lines)
+    else:
+        row |= {name: getattr(bound, name) for name in _OF_THE_BOUND}
+    row["missing"] = "\n".join(f"{name}: {reason}" for name, reason in missing.items())
     return row

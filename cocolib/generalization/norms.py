@@ -3,33 +3,43 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from cocolib.core.seeds import generator
+from cocolib.generalization.margins import NotApplicable
+from cocolib.generalization.normbound.dataflow import (
+    COPIES,
+    MATRIX_PRODUCTS,
+    MOVES,
+    Operation,
+    memory_of,
+    operations_of,
+)
 
-if TYPE_CHECKING:
-    from cocolib.generalization.normbound.tracing import Step
+BRANCHES = "sum", "product"
+"""How a product of norms treats branches that join: as the sum of their products, or as the
+product of all their layers."""
 
 _POWER_STEPS = 200
-_PRODUCTS = "mm", "addmm", "bmm"
-_POOLS = {f"{kind}_pool{n}d" for kind in ("avg", "adaptive_avg", "adaptive_max") for n in (2, 3)}
-_POOLS |= {"max_pool2d_with_indices", "max_pool3d_with_indices"}
+_POOLS = {
+    *("avg_pool2d", "adaptive_avg_pool2d", "adaptive_max_pool2d", "max_pool2d_with_indices"),
+    *("avg_pool3d", "adaptive_avg_pool3d", "adaptive_max_pool3d", "max_pool3d_with_indices"),
+}
 _CHANNELWISE = {*_POOLS, "relu", "leaky_relu", "clone"}  # a positive factor passes through these
 _GATHERING = {*_POOLS, "mean", "sum", "amax", "cat", "constant_pad_nd"}
-
-
-class NotApplicable(ValueError):
-    """A measure has no value for this network. The message says why."""
+_JOINS = {"add", "sub", "cat"}
 
 
 def frobenius(weight: Tensor) -> float:
-    return float(weight.double().norm())
+    """The root of the sum of a tensor's squares."""
+    return float(weight.detach().double().norm())
 
 
 def spectral(matrix: Tensor) -> float:
+    """The largest singular value of a matrix."""
     return float(torch.linalg.matrix_norm(matrix.cpu(), 2))
 
 
@@ -39,63 +49,114 @@ def operator_norm(linear: Callable[[Tensor], Tensor], like: Tensor, *, fast: boo
     The top of a convolution's spectrum is crowded, so this is a little low: by under 1%. With
     `fast`, momentum gets as near in a fifth of the steps. The recorded runs were made without it.
     """
-    x = torch.randn(like.shape, generator=generator(0, "power")).to(like)
-    transpose, previous = torch.func.vjp(linear, x)[1], torch.zeros_like(x)
+    vector = torch.randn(like.shape, generator=generator(0, "power")).to(like)
+    previous = torch.zeros_like(vector)
+    _, transposed = torch.func.vjp(linear, vector)[:2]
     for _ in range(_POWER_STEPS // 5 if fast else _POWER_STEPS):
-        size = x.norm().clamp(min=1e-30)
-        y = linear(x / size)
-        momentum = y.norm() ** 4 / 4 if fast else 0  # a quarter of the eigenvalue's square
-        x, previous = transpose(y)[0] - momentum * previous / size, x / size
-    return float(y.norm())
+        length = vector.norm().clamp(min=1e-30)
+        unit = vector / length
+        image = linear(unit)
+        momentum = image.norm() ** 4 / 4 if fast else 0  # a quarter of the eigenvalue's square
+        vector = transposed(image)[0] - momentum * previous / length
+        previous = unit
+    return float(image.norm())
 
 
 def distance(weights: Iterable[Tensor], others: Iterable[Tensor]) -> float:
-    return math.hypot(*(frobenius(a - b.to(a)) for a, b in zip(weights, others, strict=True)))
+    """The Euclidean distance between two lists of tensors."""
+    pairs = zip(weights, others, strict=True)
+    return math.hypot(*(frobenius(weight - other.to(weight)) for weight, other in pairs))
 
 
-def _weight(step: "Step") -> Tensor | None:
+class _Affine(NamedTuple):
+    """The map ``factor * signal + offset``."""
+
+    factor: Tensor
+    offset: Tensor
+
+
+class _Paths(NamedTuple):
+    """For each unit, the summed squares of the paths that reach it, and an offset.
+
+    The offset is not yet squared, so that a batch norm's can be added to its layer's bias first.
+    """
+
+    squares: Tensor
+    offset: Tensor | float = 0.0
+
+    def total(self, *, biases: bool) -> Tensor:
+        return self.squares + self.offset**2 if biases else self.squares
+
+
+def _weight(operation: Operation) -> Tensor | None:
     """A convolution's kernel, or a dense layer's matrix with a row for each output."""
-    signal = step.sources[0][0]
-    if step.name == "convolution" and step.arguments[0] is signal:
-        return step.arguments[1]
-    if step.name in _PRODUCTS and step.arguments[-2] is signal and not step.options:
-        matrix = step.arguments[-1]
-        return matrix.reshape(matrix.shape[-2:]).T if matrix.shape[:-2].numel() == 1 else None
+    if len(operation.sources) > 1:
+        return None
+    if operation.name == "convolution" and operation.signal_comes_first:
+        return operation.arguments[1]
+    if operation.name not in MATRIX_PRODUCTS or operation.options:
+        return None
+    signal, matrix = operation.arguments[-2:]
+    is_one_matrix = matrix.shape[:-2].numel() == 1
+    if signal is operation.signal and is_one_matrix:
+        return matrix.reshape(matrix.shape[-2:]).T
     return None
 
 
-def _applied(step: "Step", weight: Tensor, x: Tensor) -> Tensor:
-    """A layer with another weight and no bias."""
-    if step.name == "convolution":
-        return step.operator(x, weight, None, *step.arguments[3:])
-    return x @ weight.T
+def _applied(layer: Operation, weight: Tensor, signal: Tensor) -> Tensor:
+    """What a layer makes of a signal, with another weight and no bias."""
+    if layer.name == "convolution":
+        return layer.operator(signal, weight, None, *layer.arguments[3:])
+    return signal @ weight.T
 
 
-def _by_channel(values: Tensor, step: "Step") -> Tensor:
-    return values.double().view(-1, *[1] * (step.result.dim() - 2))
+def _by_channel(values: Tensor, operation: Operation) -> Tensor:
+    """A value for each channel, shaped to broadcast over an operation's result."""
+    return values.double().view(-1, *[1] * (operation.result.dim() - 2))
 
 
-def _bias(step: "Step") -> Tensor | float:
-    if step.name == "convolution" and step.arguments[2] is not None:
-        return _by_channel(step.arguments[2], step)
-    return step.arguments[0].double() if step.name == "addmm" else 0.0
+def _bias(layer: Operation) -> Tensor | float:
+    if layer.name == "convolution" and layer.arguments[2] is not None:
+        return _by_channel(layer.arguments[2], layer)
+    return layer.arguments[0].double() if layer.name == "addmm" else 0.0
 
 
-def _affine(step: "Step") -> tuple[Tensor, Tensor] | None:
-    """The factor and the offset of a fitted batch norm, or of arithmetic with a constant."""
-    signal = step.sources[0][0]
-    if step.name == "native_batch_norm" and not step.arguments[5]:
-        _, gain, shift, mean, variance, _, _, epsilon = step.arguments
-        factor = (1 if gain is None else gain) / (variance.double() + epsilon).sqrt()
-        offset = (0 if shift is None else shift) - factor * mean
-        return _by_channel(factor, step), _by_channel(offset, step)
-    if step.name not in ("add", "sub", "mul", "div") or len(step.sources) > 1 or step.options:
+def _affine(operation: Operation) -> _Affine | None:
+    """The map of a fitted batch norm, or of arithmetic with a constant."""
+    if operation.name == "native_batch_norm":
+        return _batch_norm(operation)
+    is_arithmetic = operation.name in ("add", "sub", "mul", "div")
+    if not is_arithmetic or len(operation.sources) > 1 or operation.options:
         return None
-    first = step.arguments[0] is signal
-    c = torch.as_tensor(step.arguments[1 if first else 0], dtype=torch.float64)
-    one, zero = c.new_ones(()), c.new_zeros(())
-    rules = {"add": (one, c), "mul": (c, zero)}
-    return (rules | {"sub": (one, -c), "div": (1 / c, zero)} if first else rules).get(step.name)
+    constant = torch.as_tensor(operation.constants[0], dtype=torch.float64)
+    one = constant.new_ones(())
+    zero = constant.new_zeros(())
+    maps = {"add": _Affine(one, constant), "mul": _Affine(constant, zero)}
+    if operation.signal_comes_first:
+        maps |= {"sub": _Affine(one, -constant), "div": _Affine(1 / constant, zero)}
+    return maps.get(operation.name)
+
+
+def _batch_norm(operation: Operation) -> _Affine | None:
+    _, gain, shift, mean, variance, uses_the_batch, _, epsilon = operation.arguments
+    if uses_the_batch:
+        return None
+    factor = (1 if gain is None else gain) / (variance.double() + epsilon).sqrt()
+    offset = (0 if shift is None else shift) - factor * mean
+    return _Affine(_by_channel(factor, operation), _by_channel(offset, operation))
+
+
+def _log(value: float) -> float:
+    return math.log(value) if value else -math.inf
+
+
+def _joined(join: Operation, logs: list[float]) -> float:
+    """The log of the norm of branches that join, from the logs of their own norms."""
+    terms = torch.tensor(logs, dtype=torch.float64)
+    if join.name == "cat":  # side by side, their squares add up
+        return float((2 * terms).logsumexp(0) / 2)
+    terms[1] += _log(abs(join.options.get("alpha", 1)))
+    return float(terms.logsumexp(0))
 
 
 class Layers:
@@ -103,98 +164,151 @@ class Layers:
 
     A factor, such as a batch norm's, is folded into the layer before it, through any ReLU or
     pooling. One that follows no single layer, as after a skip connection, counts by its largest.
+
+    Args:
+        network: A network on the CPU, in evaluation mode.
+        image: A batch of one input, as the network gets it.
     """
 
-    def __init__(self, model: nn.Module, image: Tensor) -> None:
-        from cocolib.generalization.normbound import tracing  # it needs private parts of torch
-
+    def __init__(self, network: nn.Module, image: Tensor) -> None:
         try:
-            self._steps = tracing.trace(model, image)
+            self._operations = operations_of(network, image)
         except ValueError as error:
             raise NotApplicable(str(error)) from None
-        self._readers = Counter(source for step in self._steps for _, source in step.sources)
-        self._weights: dict[Step, Tensor] = {}
-        self._factors: list[float] = []
-        stored = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
-        for step in self._steps:
-            tensors = [a for a in step.arguments if isinstance(a, Tensor)]
-            learnt = any(tensor.untyped_storage().data_ptr() in stored for tensor in tensors)
-            if len(step.sources) > 1 and step.name not in ("add", "sub", "cat"):
-                raise NotApplicable(f"{step.module} multiplies two signals, as attention does")
-            if len(step.sources) == 1 and (weight := _weight(step)) is not None:
-                self._weights[step] = weight.detach().double()
-            elif affine := _affine(step):
-                self._fold(step, affine[0].detach())
-            elif learnt or "norm" in step.name or step.name in (*_PRODUCTS, "mv", "dot"):
-                raise NotApplicable(f"{step.module} applies `{step.name}`, which is no fixed layer")
+        self._readers = Counter(
+            source.maker for operation in self._operations for source in operation.sources
+        )
+        self._weights: dict[Operation, Tensor] = {}
+        self._factors: dict[Operation, float] = {}
+        self._parameters = {memory_of(parameter) for parameter in network.parameters()}
+        for operation in self._operations:
+            self._read(operation)
         if not self._weights:
             raise NotApplicable("the model has no convolution or linear layer")
 
-    def _fold(self, step: "Step", factor: Tensor) -> None:
-        layer = step.sources[0][1]
-        while layer and self._readers[layer] == 1 and layer not in self._weights:
-            passes = layer.name in _CHANNELWISE or _affine(layer)
-            layer = layer.sources[0][1] if passes else None
-        shape = factor[(None,) * (step.result.dim() - factor.dim())].shape
-        if layer in self._weights and self._readers[layer] == 1 and len(shape) > 1:
+    @property
+    def weights(self) -> list[Tensor]:
+        """Each layer's effective weight, in the order in which they run."""
+        return list(self._weights.values())
+
+    def _read(self, operation: Operation) -> None:
+        name = operation.name
+        if len(operation.sources) > 1 and name not in _JOINS:
+            raise NotApplicable(f"{operation.module} multiplies two signals, as attention does")
+        weight = _weight(operation)
+        affine = _affine(operation)
+        if weight is not None:
+            self._weights[operation] = weight.detach().double()
+        elif affine is not None:
+            self._fold(operation, affine.factor.detach())
+        elif (
+            self._is_learnt(operation) or "norm" in name or name in (*MATRIX_PRODUCTS, "mv", "dot")
+        ):
+            raise NotApplicable(f"{operation.module} applies `{name}`, which is no fixed layer")
+
+    def _is_learnt(self, operation: Operation) -> bool:
+        tensors = [value for value in operation.arguments if isinstance(value, Tensor)]
+        return any(memory_of(tensor) in self._parameters for tensor in tensors)
+
+    def _layer_before(self, operation: Operation) -> Operation | None:
+        """The layer whose channels reach this operation, and no other, one by one."""
+        earlier = operation.sources[0].maker
+        while earlier is not None and self._readers[earlier] == 1:
+            if earlier in self._weights:
+                return earlier
+            if earlier.name not in _CHANNELWISE and _affine(earlier) is None:
+                break
+            earlier = earlier.sources[0].maker
+        return None
+
+    def _fold(self, operation: Operation, factor: Tensor) -> None:
+        """Multiply a factor for each channel into the layer before it. Keep any other apart."""
+        layer = self._layer_before(operation)
+        shape = (1,) * (operation.result.dim() - factor.dim()) + factor.shape
+        if layer is not None and len(shape) > 1:
             weight = self._weights[layer]
-            transposed = layer.name == "convolution" and layer.arguments[6]
-            if shape.numel() == shape[1] == len(weight) and not transposed:
+            is_transposed = layer.name == "convolution" and layer.arguments[6]
+            if factor.numel() == shape[1] == len(weight) and not is_transposed:
                 self._weights[layer] = weight * factor.reshape(-1, *[1] * (weight.dim() - 1))
                 return
-        self._factors.append(float(factor.abs().max()))
+        self._factors[operation] = float(factor.abs().max())
 
-    def _log_product(self, norms: Iterable[float]) -> float:
-        return float(torch.tensor([*norms, *self._factors], dtype=torch.float64).log().sum())
+    def log_frobenius_product(self, branches: str = "sum") -> float:
+        """The log of the product of the weights' Frobenius norms. See `BRANCHES`."""
+        norms = {layer: frobenius(weight) for layer, weight in self._weights.items()}
+        return self._log_product(norms, branches)
 
-    def log_frobenius_product(self) -> float:
-        return self._log_product(map(frobenius, self._weights.values()))
+    def log_spectral_product(self, branches: str = "sum") -> float:
+        """The log of the product of the layers' norms as operators. See `BRANCHES`."""
+        norms = {layer: self._operator_norm(layer) for layer in self._weights}
+        return self._log_product(norms, branches)
 
-    def log_spectral_product(self) -> float:
+    def _operator_norm(self, layer: Operation) -> float:
         """A convolution's norm is that of the map on its own inputs, and not of its kernel."""
+        weight = self._weights[layer]
+        if layer.name != "convolution":
+            return spectral(weight)
+        groups = layer.arguments[-1]
+        if weight.shape[2:].numel() == 1 and groups == 1:
+            return spectral(weight.flatten(1))
+        scale = frobenius(weight) or 1.0  # so that float32 neither overflows nor underflows
+        kernel = (weight / scale).float()
+        like = layer.signal.float()
+        return scale * operator_norm(lambda x: _applied(layer, kernel, x), like, fast=True)
 
-        def norm(step: "Step") -> float:
-            weight, like = self._weights[step], step.sources[0][0].float()
-            dense = step.name != "convolution"
-            if dense or (weight.shape[2:].numel() == 1 and step.arguments[-1] == 1):
-                return spectral(weight.flatten(1))
-            size = frobenius(weight) or 1.0  # so that float32 neither overflows nor underflows
-            kernel = (weight / size).float()
-            return size * operator_norm(lambda x: _applied(step, kernel, x), like, fast=True)
+    def _log_product(self, norms: dict[Operation, float], branches: str) -> float:
+        logs = {operation: _log(norm) for operation, norm in (norms | self._factors).items()}
+        total = sum(logs.values()) if branches == "product" else self._summed_over_branches(logs)
+        if total == -math.inf:
+            zero = next(operation for operation in self._operations if logs.get(operation) == total)
+            raise NotApplicable(f"the weights of {zero.module} are all 0, which has no log")
+        return total
 
-        return self._log_product(map(norm, self._weights))
-
-    def path_norm(self) -> float:
-        """The root of the summed outputs on an input of ones, with all weights and biases squared.
-
-        A step's value is kept as squared paths and an offset that is not yet squared, so that a
-        batch norm's offset is folded into its layer's bias first.
-        """
-        values: dict[Step | None, tuple[Tensor, Any]] = {}
-        values[None] = torch.ones_like(self._steps[0].sources[0][0], dtype=torch.float64), 0.0
-        for step in self._steps:
-            parts = [values[source] for _, source in step.sources]
-            inputs = [(paths + offset**2).contiguous() for paths, offset in parts]
-            if step in self._weights:
-                squared = _weight(step).double().square()  # type: ignore[union-attr]
-                values[step] = _applied(step, squared, inputs[0]), _bias(step)
-            elif affine := _affine(step):
-                (factor, shift), (paths, offset) = affine, parts[0]
-                values[step] = paths * factor**2, offset * factor + shift
+    def _summed_over_branches(self, logs: dict[Operation, float]) -> float:
+        """Follow the log of the product from the input on. A skip connection has the norm 1."""
+        so_far: dict[Operation | None, float] = {None: 0.0}
+        for operation in self._operations:
+            incoming = [so_far[source.maker] for source in operation.sources]
+            if len(incoming) > 1:
+                so_far[operation] = _joined(operation, incoming)
             else:
-                values[step] = self._passed(step, inputs), 0.0
-        paths, offset = values[self._steps[-1]]
-        return float((paths + offset**2).sum().sqrt())
+                so_far[operation] = incoming[0] + logs.get(operation, 0.0)
+        return so_far[self._operations[-1]]
 
-    def _passed(self, step: "Step", inputs: list[Tensor]) -> Tensor:
-        """What a step with no weights makes of sums of squares."""
-        from cocolib.generalization.normbound.graph import COPIES, MOVES, is_relu
+    def path_norm(self, *, biases: bool = True) -> float:
+        """The root of the summed outputs on an input of ones, with weights and biases squared."""
+        ones = torch.ones_like(self._operations[0].signal, dtype=torch.float64)
+        paths: dict[Operation | None, _Paths] = {None: _Paths(ones)}
+        for operation in self._operations:
+            incoming = [paths[source.maker] for source in operation.sources]
+            totals = [branch.total(biases=biases).contiguous() for branch in incoming]
+            weight = _weight(operation)
+            affine = _affine(operation)
+            if weight is not None:
+                squares = _applied(operation, weight.double().square(), totals[0])
+                paths[operation] = _Paths(squares, _bias(operation))
+            elif affine is not None:
+                squares = incoming[0].squares * affine.factor**2
+                offset = incoming[0].offset * affine.factor + affine.offset
+                paths[operation] = _Paths(squares, offset)
+            else:
+                paths[operation] = _Paths(self._passed_on(operation, totals))
+        return float(paths[self._operations[-1]].total(biases=biases).detach().sum().sqrt())
 
-        last = step is self._steps[-1] and step.name == "log_softmax"  # which keeps the margins
-        if last or step.name in (*COPIES, "leaky_relu", "as_strided") or is_relu(step):
-            return inputs[0]
-        if step.name in ("add", "sub") and len(inputs) == 2:
-            return inputs[0] + step.options.get("alpha", 1) ** 2 * inputs[1]
-        if step.name not in (*MOVES, *_GATHERING):
-            raise NotApplicable(f"{step.module} applies `{step.name}`, and paths need ReLU")
-        return step.replay(*inputs)
+    def _passed_on(self, operation: Operation, squares: list[Tensor]) -> Tensor:
+        """What an operation with no weights makes of sums of squares."""
+        name = operation.name
+        if operation.is_relu or name in (*COPIES, "leaky_relu", "as_strided"):
+            return squares[0]
+        if name == "log_softmax" and self._is_last(operation):  # it keeps the margins
+            return squares[0]
+        if name in ("add", "sub") and len(squares) == 2:
+            return squares[0] + operation.options.get("alpha", 1) ** 2 * squares[1]
+        if name in MOVES or name in _GATHERING:
+            return operation.replay(*squares)
+        raise NotApplicable(f"{operation.module} applies `{name}`, and paths need ReLU")
+
+    def _is_last(self, operation: Operation) -> bool:
+        """Whether the outputs are this operation's result, at most reshaped."""
+        later = self._operations[self._operations.index(operation) + 1 :]
+        return all(other.name in MOVES or other.name in COPIES for other in later)

@@ -14,11 +14,13 @@ from torch import Tensor, nn
 from cocolib.core.contract.arrays import UNSIGNED, as_images, as_inputs, find_channel_axis
 from cocolib.core.contract.calling import Layout, channel_axis_for
 from cocolib.core.contract.classifier import Classifier
+from cocolib.core.contract.labels import class_numbers
 from cocolib.core.contract.outputs import agree
 from cocolib.core.devices import measuring
 from cocolib.core.seeds import seeded
 from cocolib.data import transforms
 from cocolib.data.transforms import Transform
+from cocolib.generalization.margins import Margins
 
 Preprocess = Callable[[Tensor], Tensor]
 """A function from a batch of pixels to the batch that a network takes."""
@@ -33,6 +35,10 @@ class TrainedModel:
         device: Where the network runs.
         preprocess: Applied to each batch after any transform, and before the network.
         channel_axis: 1 or -1, for images whose shape leaves open where the channels are.
+
+    Attributes:
+        given: The inputs as they were given.
+        classifier: The copy of the network.
     """
 
     @measuring()
@@ -45,19 +51,19 @@ class TrainedModel:
         preprocess: Preprocess | None = None,
         channel_axis: int | None = None,
     ) -> None:
-        self._given = as_inputs(inputs)
+        self.given = as_inputs(inputs)
         self._preprocess = preprocess
         self._stated_axis = channel_axis
-        if channel_axis is not None and self._given.dim() == 4:
-            find_channel_axis(self._given.shape, channel_axis)  # refuses a value that is no axis
-        ends = self._given[[0, -1]]
+        if channel_axis is not None and self.given.dim() == 4:
+            find_channel_axis(self.given.shape, channel_axis)  # refuses a value that is no axis
+        ends = self.given[[0, -1]]
         if preprocess is not None:
             _check_preprocess(preprocess, ends)
             ends = _preprocessed(preprocess, ends)
         self.classifier = Classifier(model, ends, device)
 
     def __len__(self) -> int:
-        return len(self._given)
+        return len(self.given)
 
     def parts(self, indices: Tensor | None = None) -> tuple[Tensor, ...]:
         """These indices, or those of all the inputs, cut into batches."""
@@ -76,6 +82,14 @@ class TrainedModel:
         """What the network returns for every input, shaped (inputs, outputs)."""
         return torch.cat([self.classifier.outputs(batch) for batch in self.batches()])
 
+    def class_numbers(self, labels: Any) -> Tensor:
+        """The inputs' labels, as numbers of the network's outputs."""
+        return class_numbers(labels, len(self), self.classifier.classes)
+
+    def margins(self, outputs: Tensor, labels: Tensor) -> Margins:
+        """The margins that go with some of the network's outputs."""
+        return Margins.of(outputs, self.classifier.convention.head, labels)
+
     @property
     def axes(self) -> int:
         """How many axes a batch has when it is transformed."""
@@ -85,7 +99,7 @@ class TrainedModel:
     def channel_axis(self) -> int:
         """Where a batch of four axes has its channels when it is transformed: 1 or 3."""
         if self._preprocess is not None:
-            return find_channel_axis(self._given.shape, self._stated_axis)
+            return find_channel_axis(self.given.shape, self._stated_axis)
         return self.network_channel_axis()
 
     def network_channel_axis(self) -> int:
@@ -108,7 +122,7 @@ class TrainedModel:
                 f"{transform!r} moves the pixels of images, but each input is shaped "
                 f"{tuple(like.shape[1:])}. Give a transform of your own, or images."
             )
-        pool = _OnDemand(self._standard_images if is_ours else self._channels_first)
+        pool = _OnDemand(self.standard_images if is_ours else self._channels_first)
         for moved in transforms.in_parts(transform, cast(Tensor, pool), self.parts(), seed=seed):
             if is_ours:
                 moved = _from_unit_scale(moved, like.dtype)
@@ -116,7 +130,7 @@ class TrainedModel:
 
     def _pixels(self, indices: Tensor | list[int]) -> Tensor:
         """Some inputs in the form that `preprocess` takes or, without one, the network."""
-        given = self._given[indices]
+        given = self.given[indices]
         return given if self._preprocess is not None else self.classifier.prepare(given)
 
     def _for_network(self, pixels: Tensor) -> Tensor:
@@ -124,13 +138,14 @@ class TrainedModel:
             return pixels
         return self.classifier.prepare(_preprocessed(self._preprocess, pixels))
 
-    def _channels_first(self, indices: Tensor) -> Tensor:
+    def _channels_first(self, indices: Tensor | list[int]) -> Tensor:
         pixels = self._pixels(indices)
         if pixels.dim() != 4:
             return pixels
         return pixels.movedim(self.channel_axis, 1).contiguous()
 
-    def _standard_images(self, indices: Tensor) -> Tensor:
+    def standard_images(self, indices: Tensor | list[int]) -> Tensor:
+        """The inputs with these indices, as the library's transforms see them."""
         return as_images(self._channels_first(indices), channel_axis=1)
 
     def _restored(self, moved: Tensor, like: Tensor) -> Tensor:

@@ -1,10 +1,9 @@
-"""Networks, and what to do with any of them."""
+"""The papers' networks, and those that the book adds."""
 
 from cocolib.models.published import (
     ARCHITECTURES,
     CNN,
     MLP,
-    Network,
     RotationCNN,
     ScaleCNN,
     Shrink,

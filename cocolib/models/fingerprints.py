@@ -9,28 +9,40 @@ import hashlib
 import torch
 from torch import Tensor, nn
 
+from cocolib.core.contract.calling import Convention
+from cocolib.core.contract.copying import snapshot
+from cocolib.core.contract.outputs import outputs_of
 from cocolib.core.seeds import generator, seeded
-from cocolib.models.tools import logits, snapshot
 
 
 def values(tensor: Tensor) -> str:
-    """One random projection: to eight digits from float64, and otherwise to four."""
-    weights = torch.rand(tensor.numel(), generator=generator(0, "fingerprint"), dtype=torch.float64)
+    """A tensor's projection on a random direction: to eight digits from float64, or else four."""
+    rng = generator(0, "fingerprint")
+    direction = torch.rand(tensor.numel(), generator=rng, dtype=torch.float64) - 0.5
+    projection = float(tensor.flatten().double() @ direction)
     digits = 8 if tensor.dtype == torch.float64 else 4
-    return f"{float(tensor.flatten().double() @ (weights - 0.5)):.{digits}g}"
+    return f"{projection:.{digits}g}"
 
 
 @torch.no_grad()
 def network(model: nn.Module, images: Tensor) -> str:
-    """The bytes of the whole ``state_dict``, and the outputs on these images."""
+    """A digest of a network's whole ``state_dict``, and the `values` of its outputs."""
     digest = hashlib.sha256()
     for name, state in model.state_dict().items():
         digest.update(name.encode())
         if isinstance(state, Tensor):
-            digest.update(state.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
-    with seeded(0, "fingerprint"):
-        try:
-            outputs = logits(snapshot(model).double(), images.double())
-        except ValueError:  # its forward holds constants of its own precision
-            outputs = logits(model, images)
+            plain = state.dequantize() if state.is_quantized else state
+            digest.update(plain.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+    in_double = images.double() if images.is_floating_point() else images
+    try:
+        outputs = _outputs(snapshot(model).double(), in_double)
+    except ValueError:  # its forward holds constants of its own precision
+        outputs = _outputs(snapshot(model), images)
     return digest.hexdigest()[:16] + values(outputs)
+
+
+def _outputs(model: nn.Module, images: Tensor) -> Tensor:
+    with seeded(0, "fingerprint"):
+        convention = Convention.of(model, images)
+    with seeded(0, "fingerprint"):  # afresh, so that the trials above change no draw
+        return outputs_of(model, convention.prepare(images))

@@ -12,13 +12,20 @@ import torch
 from torch import Tensor, nn
 
 from cocolib.core import weights
+from cocolib.core.contract.arrays import as_images, as_inputs
+from cocolib.core.contract.labels import class_numbers
 from cocolib.data.datasets import Dataset
-from cocolib.training import metrics
-from cocolib.training.protocol import Protocol, training_set
+from cocolib.training.base import BaseTrainer
+from cocolib.training.protocol import CLASSES, Protocol, standardise, training_set
 from cocolib.training.recipe import Recipe, RecipeTrainer
 from cocolib.training.trainer import Trainer
 
 CHECKPOINT_FORMAT = 1
+
+Examples = Dataset | tuple[Any, Any]
+"""A data set, or inputs and their labels."""
+
+_Log = list[dict[str, float]]
 
 
 @dataclass
@@ -29,31 +36,119 @@ class Training:
     log: list[dict[str, float]]
     final: dict[str, Any] = field(default_factory=dict)
     diverged: bool = False
-    standardise: Callable[[Tensor], Tensor] = Trainer.standardise
+    standardise: Callable[[Tensor], Tensor] = standardise
     """From pixels in [0, 1] to what the model takes."""
 
 
-def _resume(
-    trainer: Trainer | RecipeTrainer, path: Path, run: dict[str, Any]
-) -> list[dict[str, float]]:
-    saved = weights.read_checkpoint(path, CHECKPOINT_FORMAT, run)
-    trainer.model.load_state_dict(saved["model"])
-    trainer.optimiser.load_state_dict(saved["optimiser"])
-    return saved["log"]
+class _Checkpoint:
+    """A file that holds a run after some epoch. Without a path, nothing is kept.
+
+    Args:
+        path: The file, which need not exist yet.
+        trainer: Whose network and optimiser are saved and restored.
+        run: What sets this run apart from any other.
+        every: The least number of seconds between the saves of `save_if_due`.
+    """
+
+    def __init__(
+        self, path: str | Path | None, trainer: BaseTrainer, run: dict[str, Any], every: float
+    ) -> None:
+        self._path = Path(path).expanduser() if path else None
+        self._trainer = trainer
+        self._run = run
+        self._every = every
+        self._last_saved = time.monotonic()
+
+    def resume(self) -> _Log:
+        """Put the trainer where the file left off, and return the log so far."""
+        if self._path is None or not self._path.exists():
+            return []
+        saved = weights.read_checkpoint(self._path, CHECKPOINT_FORMAT, self._run)
+        self._trainer.model.load_state_dict(saved["model"])
+        self._trainer.optimiser.load_state_dict(saved["optimiser"])
+        return saved["log"]
+
+    def save(self, log: _Log) -> None:
+        if self._path is None:
+            return
+        content = {
+            "format": CHECKPOINT_FORMAT,
+            "run": self._run,
+            "log": log,
+            "model": self._trainer.model.state_dict(),
+            "optimiser": self._trainer.optimiser.state_dict(),
+        }
+        weights.write(content, self._path)
+        self._last_saved = time.monotonic()
+
+    def save_if_due(self, log: _Log) -> None:
+        if time.monotonic() - self._last_saved >= self._every:
+            self.save(log)
 
 
-def _save(
-    trainer: Trainer | RecipeTrainer, path: Path, run: dict[str, Any], log: list[dict[str, float]]
-) -> None:
-    state = {"model": trainer.model.state_dict(), "optimiser": trainer.optimiser.state_dict()}
-    weights.write({"format": CHECKPOINT_FORMAT, "run": run, "log": log, **state}, path)
+def _as_dataset(data: Examples, name: str, *, standard: bool, channel_axis: int | None) -> Dataset:
+    """Inputs and labels as a data set. Its images are `standard` ones, or else as given."""
+    if isinstance(data, Dataset):
+        class_numbers(data.labels, len(data.images))  # refuses a label that numbers no output
+        return data
+    if not (isinstance(data, tuple | list) and len(data) == 2):
+        raise ValueError(
+            f"{name} must be a data set from load_dataset, or a pair (inputs, labels); "
+            f"got a {type(data).__name__}"
+        )
+    inputs = as_images(data[0], channel_axis=channel_axis) if standard else as_inputs(data[0])
+    if inputs.is_floating_point() and inputs.itemsize < 4:  # too coarse to be standardised in
+        inputs = inputs.float()
+    return Dataset(name, inputs, class_numbers(data[1], len(inputs)))
+
+
+def _check_alike(data: Dataset, test: Dataset) -> None:
+    if data.images.shape[1:] != test.images.shape[1:]:
+        raise ValueError(
+            f"each training input is shaped {tuple(data.images.shape[1:])}, but each test input "
+            f"{tuple(test.images.shape[1:])}"
+        )
+
+
+def _run_epochs(
+    trainer: BaseTrainer,
+    watched: Dataset,
+    checkpoint: _Checkpoint,
+    report: Callable[[dict[str, float]], None] | None,
+) -> _Log:
+    """The log of all the epochs, or of those before the one in which the run diverges."""
+    log = checkpoint.resume()
+    watched_images = trainer.standardise(watched.images).to(trainer.device)
+    for index in range(len(log), trainer.protocol.epochs):
+        row = {"epoch": index + 1, **trainer.epoch(index), **trainer.epoch_measures()}
+        if not math.isfinite(row["loss"] + row.get("rho", 0)):
+            break
+        is_right = trainer.margins(watched_images, watched.labels) > 0
+        row["test_accuracy"] = float(is_right.double().mean())
+        log.append(row)
+        checkpoint.save_if_due(log)
+        try:
+            if report is not None:
+                report(row)
+        except BaseException:  # whoever stops a run here loses none of it
+            checkpoint.save(log)
+            raise
+    return log
+
+
+def _test_errors(trainer: BaseTrainer, test: Dataset, classes: int) -> dict[str, float]:
+    is_wrong = trainer.margins(trainer.standardise(test.images), test.labels) <= 0
+    error = float(is_wrong.double().mean())
+    noise = trainer.protocol.random_labels
+    chance = 1 - 1 / classes
+    return {"test_error": error, "noisy_test_error": (1 - noise) * error + chance * noise}
 
 
 @torch.inference_mode(False)
 def train(
     protocol: Protocol,
-    data: Dataset,
-    test: Dataset,
+    data: Examples,
+    test: Examples,
     *,
     recipe: Recipe | None = None,
     seed: int = 0,
@@ -62,62 +157,62 @@ def train(
     every: float = 0,
     watched: int | None = None,
     report: Callable[[dict[str, float]], None] | None = None,
+    channel_axis: int | None = None,
 ) -> Training:
-    """Run a protocol on images in [0, 1].
+    """Train a network by a protocol.
 
     A row of the log has the ``epoch``, the ``test_accuracy``, and the running means ``loss``,
     ``train_accuracy`` and ``margin_error``. `metrics` describes the rest. The final
     ``noisy_test_error`` is the error to expect on labels as noisy as the training set's.
 
     Args:
-        recipe: Another network, optimiser or loss. The images may then be of any size.
+        protocol: The size of the run, and its schedule.
+        data: The training examples: a data set, or a pair ``(inputs, labels)``.
+        test: The test examples, in the same form.
+        recipe: Another network, optimiser or loss. The images may then be of any size. With a
+            factory the inputs may be any that its network takes, such as a table's rows.
+        seed: Decides the training set, the first weights and the order of the steps.
+        device: Where the network trains.
         checkpoint: A file to keep the run in. The same call resumes from it.
         every: The least number of seconds between checkpoints, which follow an epoch.
         watched: How many test images to score after each epoch. The final error uses all.
         report: Receives each epoch's row of the log. It may raise, to stop the run.
+        channel_axis: 1 or -1, for a pair whose images leave open where the channels are.
 
     >>> from cocolib import load_dataset
     >>> short = Protocol(width=2, size=64, epochs=2)
     >>> [row["epoch"] for row in train(short, load_dataset(), load_dataset(split="test")).log]
     [1, 2]
     """
-    classes = 1 + int(max(data.labels.max(), test.labels.max())) if recipe else None
-    sample = training_set(data, protocol, seed=seed, classes=classes)
-    few = Protocol(size=min(watched or len(test), len(test)))
-    watched_set = training_set(test, few, seed=0, classes=classes)
-    run = dataclasses.asdict(protocol) | {"seed": seed, "data set": [data.checksum, test.checksum]}
-    trainer: Trainer | RecipeTrainer
-    watch: metrics.Watch | metrics.RecipeWatch
-    if recipe and classes:
-        trainer = RecipeTrainer(protocol, sample, recipe, classes=classes, seed=seed, device=device)
-        watch, run["recipe"] = metrics.RecipeWatch(trainer), trainer.fingerprint()
-    else:
+    standard = recipe is None or recipe.factory is None  # our own network takes standard images
+    has_channels_first = standard or (isinstance(data, Dataset) and channel_axis is None)
+    data = _as_dataset(data, "data", standard=standard, channel_axis=channel_axis)
+    test = _as_dataset(test, "test", standard=standard, channel_axis=channel_axis)
+    _check_alike(data, test)
+    some_tests = Protocol(size=min(watched or len(test), len(test)))
+
+    trainer: BaseTrainer
+    if recipe is None:
+        classes = CLASSES
+        sample = training_set(data, protocol, seed=seed)
+        watched_set = training_set(test, some_tests, seed=0)
         trainer = Trainer(protocol, sample, seed=seed, device=device)
-        watch = metrics.Watch(trainer.model, sample, trainer.standardise(sample.images))
-        run["recipe"] = None
-    standardise = trainer.standardise
-    path = checkpoint and Path(checkpoint).expanduser()
-    log = _resume(trainer, path, run) if path and path.exists() else []
-    held_out, saved = standardise(watched_set.images).to(trainer.device), time.monotonic()
-    for index in range(len(log), protocol.epochs):
-        row = {"epoch": index + 1, **trainer.epoch(index), **watch.epoch(trainer.model)}
-        if not math.isfinite(row["loss"] + row.get("rho", 0)):
-            return Training(trainer.model, log, diverged=True, standardise=standardise)
-        right = trainer.margins(held_out, watched_set.labels) > 0
-        row["test_accuracy"] = float(right.double().mean())
-        log.append(row)
-        if path and time.monotonic() - saved >= every:
-            _save(trainer, path, run, log)
-            saved = time.monotonic()
-        try:
-            if report:
-                report(row)
-        except BaseException:  # whoever stops a run here loses none of it
-            if path:
-                _save(trainer, path, run, log)
-            raise
-    final = watch.final(trainer.model, trainer.margins(trainer.images, trainer.labels))
-    error = float((trainer.margins(standardise(test.images), test.labels) <= 0).double().mean())
-    noise, chance = protocol.random_labels, 1 - 1 / (classes or 10)
-    final |= {"test_error": error, "noisy_test_error": (1 - noise) * error + chance * noise}
-    return Training(trainer.model, log, final, standardise=standardise)
+    else:
+        classes = 1 + int(max(data.labels.max(), test.labels.max()))
+        sample = training_set(data, protocol, seed=seed, classes=classes)
+        watched_set = training_set(test, some_tests, seed=0, classes=classes)
+        axis = 1 if has_channels_first else channel_axis
+        trainer = RecipeTrainer(
+            protocol, sample, recipe, classes=classes, seed=seed, device=device, channel_axis=axis
+        )
+
+    run = dataclasses.asdict(protocol) | {
+        "seed": seed,
+        "data set": [data.checksum, test.checksum],
+        "recipe": trainer.fingerprint(),
+    }
+    log = _run_epochs(trainer, watched_set, _Checkpoint(checkpoint, trainer, run, every), report)
+    if len(log) < protocol.epochs:
+        return Training(trainer.model, log, diverged=True, standardise=trainer.standardise)
+    final = trainer.final_measures() | _test_errors(trainer, test, classes)
+    return Training(trainer.model, log, final, standardise=trainer.standardise)

@@ -10,8 +10,18 @@ from cocolib.core.checks import count
 from cocolib.core.seeds import generator
 from cocolib.data.datasets import Dataset
 
-MEAN, DEVIATION = 0.1307, 0.3081
-"""Those of MNIST's pixels."""
+MEAN = 0.1307  # of MNIST's pixels
+DEVIATION = 0.3081
+CLASSES = 10  # of the published network
+
+_LARGEST = {
+    "random_labels": 1,
+    "momentum": 1,
+    "lr_factor": 1,
+    "lr": 1e9,
+    "decay": 1e9,
+    "input_noise": 1e9,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,19 +57,19 @@ class Protocol:
     default. Sums, weights and updates stay in float32. Other devices ignore it."""
 
     def __post_init__(self) -> None:
-        sizes = [name for name in ("size", "epoch_size") if getattr(self, name) is not None]
-        for name in ("width", "epochs", "batch_size", *sizes):
+        optional = [name for name in ("size", "epoch_size") if getattr(self, name) is not None]
+        for name in ("width", "epochs", "batch_size", *optional):
             object.__setattr__(self, name, count(getattr(self, name), name))
         object.__setattr__(self, "milestones", tuple(self.milestones))
-        limits = dict.fromkeys(("random_labels", "momentum", "lr_factor"), 1.0)
-        limits |= dict.fromkeys(("lr", "decay", "input_noise"), 1e9)
-        for name, most in limits.items():
-            if not 0 <= getattr(self, name) <= most:
-                raise ValueError(f"{name} must be from 0 to {most:g}; got {getattr(self, name)!r}")
+        for name, largest in _LARGEST.items():
+            value = getattr(self, name)
+            if not 0 <= value <= largest:
+                raise ValueError(f"{name} must be from 0 to {largest:g}; got {value!r}")
 
     def rate(self, epoch: int) -> float:
         """The learning rate in the epoch of this number, from 0."""
-        return self.lr * self.lr_factor ** sum(epoch >= n for n in self.milestones)
+        passed = sum(epoch >= milestone for milestone in self.milestones)
+        return self.lr * self.lr_factor**passed
 
 
 def standardise(images: Tensor) -> Tensor:
@@ -69,7 +79,7 @@ def standardise(images: Tensor) -> Tensor:
 
 def suits_the_paper(data: Dataset) -> bool:
     """Whether the published network can take these images and labels."""
-    return data.images.shape[1:] == (1, 28, 28) and bool(data.labels.max() <= 9)
+    return data.images.shape[1:] == (1, 28, 28) and bool(data.labels.max() < CLASSES)
 
 
 def training_set(
@@ -84,20 +94,24 @@ def training_set(
         kind = "images" if classes else "grey 28x28 images with labels from 0 to 9"
         raise ValueError(f"need {size} {kind}; got {data!r}")
     picks = torch.randperm(len(data), generator=generator(seed, "subset"))[:size]
-    labels, noisy = data.labels[picks], math.floor(protocol.random_labels * size + 1e-9)
-    labels[:noisy] = torch.randint(classes or 10, (noisy,), generator=generator(seed, "labels"))
+    labels = data.labels[picks]
+    noisy = math.floor(protocol.random_labels * size + 1e-9)
+    rng = generator(seed, "labels")
+    labels[:noisy] = torch.randint(classes or CLASSES, (noisy,), generator=rng)
     return Dataset(data.name, data.images[picks], labels)
 
 
 def epoch_order(protocol: Protocol, n: int, seed: int, index: int) -> Tensor:
     """Which of n images the epoch of this number shows, in turn."""
-    shown, rng = protocol.epoch_size or n, generator(seed, "order", index)
+    shown = protocol.epoch_size or n
+    rng = generator(seed, "order", index)
     shuffles = [torch.randperm(n, generator=rng) for _ in range(math.ceil(shown / n))]
     return torch.cat(shuffles)[:shown]
 
 
 def epoch_means(loss: Tensor, margins: Tensor) -> dict[str, float]:
     """The start of an epoch's row in the log."""
-    means = loss, (margins > 0).float().mean(), (margins <= 1).float().mean()
-    names = "loss", "train_accuracy", "margin_error"
-    return dict(zip(names, torch.stack(means).tolist(), strict=True))
+    accuracy = (margins > 0).float().mean()
+    margin_error = (margins <= 1).float().mean()
+    means = torch.stack([loss, accuracy, margin_error]).tolist()  # one wait for the device
+    return dict(zip(("loss", "train_accuracy", "margin_error"), means, strict=True))

@@ -9,73 +9,106 @@ Every layer numbers its positions as the pixels are numbered. Those past a layer
 values that no output depends on.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-Layer = tuple[Tensor | None, Tensor, Tensor | None]
-"""A gain, a direction and a bias. The last layer has no gain."""
-
-_SIDE, _LAST_SIDE = 28, 25  # of an image, and of the last layer's maps
+_SIDE = 28  # of an image
+_LAST_SIDE = 25  # of the last layer's maps
 _TAPS = 0, 1, _SIDE, _SIDE + 1  # how far past a position each one that it reads is numbered
 _REACH = _TAPS[-1]
 _NOWHERE = _SIDE**2 - 1  # a position past every layer's edge
 
 
+class Layer(NamedTuple):
+    """One layer's parameters. The last layer has no gain."""
+
+    gain: Tensor | None
+    direction: Tensor
+    bias: Tensor | None
+
+    def weight(self) -> Tensor:
+        """The effective weight: the direction, at the length of the gain if there is one."""
+        if self.gain is None:
+            return self.direction
+        return self.direction * (self.gain / self.direction.norm())
+
+
 def tensors(model: Any) -> list[Layer]:
-    """The network's own parameters."""
-    *convolutions, head = (layer for layer in model if hasattr(layer, "bias"))
-    normed = [(c.parametrizations.weight, c.bias) for c in convolutions]
-    return [*((w.original0, w.original1, b) for w, b in normed), (None, head.weight, head.bias)]
-
-
-def weight(layer: Layer) -> Tensor:
-    gain, direction, _ = layer
-    return direction if gain is None else direction * (gain / direction.norm())
+    """The network's own parameters, layer by layer."""
+    *convolutions, head = (module for module in model if hasattr(module, "bias"))
+    layers = []
+    for convolution in convolutions:
+        parts = convolution.parametrizations.weight
+        layers.append(Layer(parts.original0, parts.original1, convolution.bias))
+    return [*layers, Layer(None, head.weight, head.bias)]
 
 
 def near_ink(images: Tensor, background: Tensor) -> Tensor:
     """For each image and position, whether the window there holds anything but background."""
     live = F.pad(images[:, 0] != background, (0, 3, 0, 3))
-    for step in (1, 2):
+    for step in (1, 2):  # the window grows from 1 to 2, and then to 4
         live = live[:, step:] | live[:, :-step]
         live = live[:, :, step:] | live[:, :, :-step]
     return live.flatten(1)
 
 
 class _Gather(torch.autograd.Function):
-    """Rows of a table. Knowing where each row went, the gradient gathers too and never scatters."""
+    """Rows of a table. Given where each row goes, the gradient gathers too and never scatters."""
 
     @staticmethod
-    def forward(context: Any, table: Tensor, rows: Tensor, went: Tensor) -> Tensor:
-        context.save_for_backward(went)
+    def forward(context: Any, table: Tensor, rows: Tensor, destinations: Tensor) -> Tensor:
+        context.save_for_backward(destinations)
         return table.index_select(0, rows)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        (went,) = context.saved_tensors
+        (destinations,) = context.saved_tensors
         if gradient.is_cpu:
-            return F.embedding_bag(went, gradient, mode="sum"), None, None
-        return gradient[went].sum(1), None, None
+            return F.embedding_bag(destinations, gradient, mode="sum"), None, None
+        return gradient[destinations].sum(1), None, None
 
 
 def _affine(x: Tensor, matrix: Tensor, shift: Tensor) -> Tensor:
+    """``x @ matrix.T + shift``, in the quickest form for its shape and type."""
     if x.dtype != torch.float16:
-        tall = len(x) > x.shape[1]  # a wide product is quicker on a CPU when turned over
-        return F.linear(x, matrix, shift) if tall else (matrix @ x.T).T + shift
-    outputs, extra = len(matrix), -x.shape[1] % 8  # tensor cores want multiples of 8
-    matrix = F.pad(matrix.half(), (0, extra, 0, -outputs % 8))
-    return (F.pad(x, (0, extra)) @ matrix.T)[:, :outputs] + shift
+        is_tall = len(x) > x.shape[1]  # a wide product is quicker on a CPU when turned over
+        return F.linear(x, matrix, shift) if is_tall else (matrix @ x.T).T + shift
+    width = len(matrix)
+    extra_columns = -x.shape[1] % 8  # tensor cores want multiples of 8
+    padded = F.pad(matrix.half(), (0, extra_columns, 0, -width % 8))
+    return (F.pad(x, (0, extra_columns)) @ padded.T)[:, :width] + shift
 
 
 def everywhere(layers: list[Layer], images: Tensor, *_: object) -> Tensor:
     """What `outputs` gives, with no tables. A narrow network is quicker so, on a CPU."""
-    x = images
-    for layer in layers[:-1]:
-        x = F.conv2d(x, weight(layer), layer[2]).relu_()
-    return F.linear(x.flatten(1), *layers[-1][1:])
+    *convolutions, head = layers
+    maps = images
+    for layer in convolutions:
+        maps = F.conv2d(maps, layer.weight(), layer.bias).relu_()
+    return F.linear(maps.flatten(1), head.direction, head.bias)
+
+
+def _table_indices(live: Tensor, room: int) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """How a table of `room` rows is laid over the batch's positions, of which some are `live`.
+
+    Returns:
+        Each position's row; each row's position; whether each row is in use; the four rows that
+        each row's window reads, flattened; and the four places in that list that hold each row.
+    """
+    count = live.numel()
+    rows = live.cumsum(0) * live
+    positions = rows.new_zeros(room).scatter_(0, rows, torch.arange(count, device=rows.device))
+    numbers = torch.arange(room, device=rows.device)
+    used = (numbers > 0) & (numbers <= live.sum())
+    padded_rows = F.pad(rows, (_REACH, 2 * _REACH + 1))
+    centres = positions.where(used, count + _REACH)  # spare rows see zeros
+    taps = torch.stack([padded_rows[_REACH + s :].index_select(0, centres) for s in _TAPS], 1)
+    readers = torch.stack([padded_rows[_REACH - s :].index_select(0, centres) for s in _TAPS], 1)
+    destinations = 4 * readers + numbers[:4]
+    return rows, positions.where(used, _NOWHERE), used, taps.flatten(), destinations
 
 
 def outputs(
@@ -90,28 +123,21 @@ def outputs(
 
     Row 0 and the spare rows stand for the background. They hold zeros, and get no gradient.
     """
-    live, count = live.flatten(), live.numel()
-    rows = live.cumsum(0) * live
-    places = rows.new_zeros(room).scatter_(0, rows, torch.arange(count, device=rows.device))
-    number = torch.arange(room, device=rows.device)
-    used = (number > 0) & (number <= live.sum())
-    around = F.pad(rows, (_REACH, 2 * _REACH + 1))
-    centres = places.where(used, count + _REACH)  # spare rows see zeros
-    taps, readers = (
-        torch.stack([around[_REACH + sign * s :].index_select(0, centres) for s in _TAPS], 1)
-        for sign in (1, -1)
-    )
-    taps, went, places = taps.flatten(), 4 * readers + number[:4], places.where(used, _NOWHERE)
-    ink = images.flatten().index_select(0, places) - background  # mps has no `take`
-    x, level = (ink * used)[:, None], background.view(1)
+    rows, positions, used, taps, destinations = _table_indices(live.flatten(), room)
+    ink = images.flatten().index_select(0, positions) - background  # mps has no `take`
+    table = (ink * used)[:, None]
+    level = background.view(1)  # each channel's value on the background
     for layer in layers[:-1]:
-        kernel = weight(layer).permute(0, 2, 3, 1).flatten(1, 2)
-        flat = (kernel * level).sum((1, 2)) + (0 if layer[2] is None else layer[2])
-        patches = _Gather.apply(x.to(dtype), taps, went).view(room, -1)  # type: ignore[no-untyped-call]
-        level = flat.relu()
-        x = _affine(patches, kernel.flatten(1), flat).relu_() + level.neg()  # a quicker gradient
-    _, head, bias = layers[-1]
-    head = head.view(10, -1, _LAST_SIDE, _LAST_SIDE)
-    flat = (head.sum((2, 3)) * level).sum(1) + (0 if bias is None else bias)
-    maps = _Gather.apply(x.to(dtype), rows, places[:, None]).view(len(images), -1)  # type: ignore[no-untyped-call]
-    return _affine(maps, F.pad(head.permute(0, 2, 3, 1), (0, 0, 0, 3, 0, 3)).flatten(1), flat)
+        kernel = layer.weight().permute(0, 2, 3, 1).flatten(1, 2)
+        on_background = (kernel * level).sum((1, 2)) + (0 if layer.bias is None else layer.bias)
+        patches = _Gather.apply(table.to(dtype), taps, destinations).view(room, -1)  # type: ignore[no-untyped-call]
+        level = on_background.relu()
+        activations = _affine(patches, kernel.flatten(1), on_background).relu_()
+        table = activations + level.neg()  # which has a quicker gradient than a subtraction
+
+    head = layers[-1]
+    weight = head.direction.view(10, -1, _LAST_SIDE, _LAST_SIDE)
+    on_background = (weight.sum((2, 3)) * level).sum(1) + (0 if head.bias is None else head.bias)
+    maps = _Gather.apply(table.to(dtype), rows, positions[:, None]).view(len(images), -1)  # type: ignore[no-untyped-call]
+    on_every_position = F.pad(weight.permute(0, 2, 3, 1), (0, 0, 0, 3, 0, 3)).flatten(1)
+    return _affine(maps, on_every_position, on_background)

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 
 import pytest
 import torch
@@ -53,10 +54,20 @@ print(conv.fp32_precision, matmul.fp32_precision)
     assert found == ["ieee", "ieee", "tf32", "tf32"]
 
 
-def test_a_machine_that_cannot_compile_runs_the_plain_function(monkeypatch):
-    def broken(*_):
-        raise RuntimeError("no C compiler")
+def test_tf32_stays_off_until_the_last_of_two_overlapping_threads_is_done():
+    entered, may_leave = threading.Event(), threading.Event()
 
-    monkeypatch.setattr(torch, "compile", lambda *_, **__: broken)
-    with pytest.warns(UserWarning, match="no C compiler"):
-        assert devices.compiled(torch.neg, torch.device("cpu")) is torch.neg
+    def measure():
+        with devices.measuring():
+            entered.set()
+            may_leave.wait()
+
+    first = threading.Thread(target=measure)
+    first.start()
+    entered.wait()
+    with devices.measuring():
+        may_leave.set()
+        first.join()
+        allowed_meanwhile = torch.backends.cudnn.allow_tf32
+    assert not allowed_meanwhile
+    assert torch.backends.cudnn.allow_tf32

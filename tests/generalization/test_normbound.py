@@ -55,11 +55,21 @@ def test_a_case_worked_by_hand():
     assert "does not beat chance (0.5)" in repr(b)
 
 
+def bound_on_signs(times, **options):
+    """The bound of a perfect classifier of -1 and +1, on so many of each."""
+    model = nn.Linear(1, 1, bias=False)
+    model.weight.data.fill_(2)
+    signs = torch.tensor([-1.0, 1.0]).repeat(times)
+    return cc.norm_bound(model, signs[:, None], signs > 0, **options)
+
+
 def test_a_bound_that_beats_chance_says_so():
-    model = nn.Sequential(nn.Flatten(), nn.Linear(1, 1, bias=False))
-    model[1].weight.data.fill_(2)
-    signs = torch.tensor([-1.0, 1.0]).repeat(5000)
-    assert repr(cc.norm_bound(model, signs.view(-1, 1, 1), signs)).count(", beats chance") == 3
+    assert repr(bound_on_signs(5000, independent=True)).count(", beats chance") == 3
+
+
+def test_repeating_a_sample_does_not_lower_a_guaranteed_gap():
+    once, repeated = bound_on_signs(1), bound_on_signs(5000)
+    assert (repeated.repaired_gap, repeated.sharper_gap) == (once.repaired_gap, once.sharper_gap)
 
 
 @pytest.mark.parametrize(
@@ -137,6 +147,7 @@ def test_what_lies_outside_the_theorem_is_named(middle, named):
         bound(around(middle))
     b = bound(around(middle), strict=False)
     assert len(b.unmet) == 1 and "no guarantee" in repr(b)
+    assert "chance" not in repr(b)
 
 
 def through_a_view(s, h):
@@ -212,12 +223,16 @@ def test_the_repaired_bound_is_above_a_complexity_found_by_search(pixels, kernel
     "change, cause",
     [
         ({"gamma": 0}, "gamma must be"),
-        ({"images": (255 * X).byte()}, "floats that the model sees"),
+        ({"labels": [-100, 1] * 6}, "one is -100"),
+        ({"labels": ["ant", "bee"] * 6}, "is a name"),
         ({"delta": 2}, "delta must be"),
-        ({"labels": [0, 5] * 6}, "numbers from 0 to 2"),
-        ({"images": X[:, :1]}, "fails on images shaped"),
+        ({"labels": [0, 5] * 6}, "classes from 0 to 2"),
+        ({"images": X[:, :1]}, "fails on inputs of"),
         ({"model": nn.Flatten()}, "no convolution or linear"),
-        ({"model": nn.Conv2d(2, 3, 3, bias=False)}, "applied at 16 positions"),
+        (
+            {"model": nn.Sequential(nn.Conv2d(2, 3, 3, bias=False), nn.Flatten())},
+            "applied at 16 positions",
+        ),
     ],
 )
 def test_bad_input_is_named(change, cause):
@@ -227,7 +242,7 @@ def test_bad_input_is_named(change, cause):
 
 def test_labels_of_any_kind_give_the_same_margins():
     model = around(lambda s, h: h.relu())
-    kinds = Y, ["ant", "bee", "cat"] * 4, [1.0, 2.0, 3.0] * 4, torch.tensor(Y)[:, None]
+    kinds = Y, torch.eye(3)[Y], [0.0, 1.0, 2.0] * 4, torch.tensor(Y)[:, None]
     assert len({cc.norm_bound(model, X, y, gamma=0.01).margin_error for y in kinds}) == 1
 
 
@@ -249,3 +264,33 @@ def test_inference_mode_changes_nothing():
 def test_global_pooling_after_the_last_layer_is_listed():
     model = nn.Sequential(nn.Conv2d(2, 3, 3, bias=False), nn.AdaptiveAvgPool2d(1), nn.Flatten())
     assert "pooling" in bound(model, strict=False).unmet[0]
+
+
+def test_bytes_give_the_bound_of_their_floats():
+    model, pixels = around(lambda s, h: h.relu()), (255 * X).byte()
+    assert cc.norm_bound(model, pixels, Y) == cc.norm_bound(model, pixels / 255, Y)
+
+
+def test_the_bound_is_that_of_the_preprocessed_inputs():
+    model = around(lambda s, h: h.relu())
+    assert bound(model, preprocess=lambda x: 2 * x - 1) == cc.norm_bound(model, 2 * X - 1, Y)
+
+
+def test_a_pixel_of_many_bands_needs_the_callers_word():
+    model, x = nn.Sequential(nn.Flatten(), nn.Linear(175, 3, bias=False)), torch.rand(12, 5, 5, 7)
+    with pytest.raises(ValueError, match="channel_axis"):
+        cc.norm_bound(model, x, Y)
+    expected = x.square().sum((0, 3)).max().item()
+    assert cc.norm_bound(model, x, Y, channel_axis=-1).data_term == pytest.approx(expected)
+
+
+def test_the_channels_of_a_sequence_share_their_position():
+    model = nn.Sequential(nn.Conv1d(7, 3, 5, bias=False), nn.Flatten())
+    x = torch.rand(12, 7, 5)
+    assert cc.norm_bound(model, x, Y).data_term == pytest.approx(
+        x.square().sum((0, 1)).max().item()
+    )
+
+
+def test_each_column_of_a_table_is_a_pixel():
+    assert Capacity.of_graph([], [[3.0, 4.0], [0.0, 1.0]], classes=2).path_energy == 17

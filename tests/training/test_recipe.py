@@ -39,6 +39,8 @@ def test_a_recipe_with_the_published_choices_is_the_published_run():
     spectral = sum(np.log(theirs[f"operator_norm_{i}"]) for i in range(1, 5))
     assert ours["log_spectral_product"] == pytest.approx(spectral, abs=1e-3)
     assert "a bias" in ours["missing"]
+    for name in ("path_norm", "distance", "path_norm_without_biases", "weight_distance"):
+        assert ours[name] == pytest.approx(theirs[name], rel=1e-3), name
 
 
 def test_it_takes_the_steps_of_a_plain_loop_on_its_own_standardisation():
@@ -110,7 +112,7 @@ def test_a_chapter_draws_what_applies_and_says_what_did_not_fit(monkeypatch):
     "given, cause",
     [
         ({"model": cc.models.MLP}, "10 classes, but the network 2"),
-        ({"model": network}, "fails on images shaped"),
+        ({"model": network}, "fails on inputs of"),
         ({"model": network()}, "a function that makes one"),
         ({"optimiser": "adam(lr=0.1)"}, "Give them there"),
         ({"loss": "hinge"}, "Unknown loss"),
@@ -121,3 +123,66 @@ def test_a_chapter_draws_what_applies_and_says_what_did_not_fit(monkeypatch):
 def test_a_fault_shows_before_any_work(given, cause):
     with pytest.raises(ValueError, match=cause):
         Chapter({"preset": "smoke"} | given, "noise")
+
+
+def test_a_frozen_part_keeps_its_weights_and_statistics():
+    model = network()
+    model[:3].requires_grad_(False)
+    done = train(SHORT, colours(40), colours(9), recipe=replace(ADAM, factory=lambda: model))
+    torch.testing.assert_close(done.model[:3].state_dict(), model[:3].state_dict(), rtol=0, atol=0)
+    assert not torch.equal(done.model[4].weight, model[4].weight)
+
+
+def test_cross_entropy_trains_a_softmax_head_as_it_trains_the_logits():
+    data = colours(40), colours(9)
+    with_softmax = replace(ADAM, factory=lambda: network().append(nn.Softmax(1)))
+    found, expected = (train(SHORT, *data, recipe=recipe).log for recipe in (with_softmax, ADAM))
+    assert found[-1] == pytest.approx(expected[-1], rel=1e-3)
+
+
+def test_a_table_is_standardised_column_by_column():
+    rows = torch.randn(40, 3) * torch.tensor([1, 10, 100]) + 5
+    table = rows.numpy(), rows.argmax(1)
+    recipe = Recipe(factory=lambda: nn.Linear(3, 3))
+    done = train(replace(SHORT, size=None), table, table, recipe=recipe)
+    torch.testing.assert_close(done.standardise(rows).std(0, correction=0), torch.ones(3))
+
+
+def test_tokens_reach_the_network_as_they_are():
+    tokens = torch.randint(3, (40, 1))
+    recipe = replace(ADAM, factory=lambda: nn.Embedding(3, 3))
+    pair = tokens, tokens[:, 0]
+    done = train(Protocol(epochs=10, lr=0.3), pair, pair, recipe=recipe)
+    assert done.final["test_error"] == 0
+
+
+class ChannelsLast(nn.Sequential):
+    def forward(self, x):
+        return super().forward(x.movedim(3, 1))
+
+
+def test_channels_last_are_standardised_and_augmented_as_channels_first_are():
+    data = colours(40)
+    recipe = replace(ADAM, augment=cc.transforms.Rotation(0, 20))
+    expected = train(SHORT, data, data, recipe=recipe)
+    pair = data.images.movedim(1, 3), data.labels
+    found = train(
+        SHORT, pair, pair, recipe=replace(recipe, factory=lambda: ChannelsLast(network()))
+    )
+    assert found.log[-1] == pytest.approx(expected.log[-1], rel=1e-3)
+
+
+def test_an_ignored_label_is_refused():
+    pair = torch.randn(40, 3), [-100] + [0, 1, 2] * 13
+    with pytest.raises(ValueError, match="one is -100"):
+        train(SHORT, pair, pair, recipe=Recipe(factory=lambda: nn.Linear(3, 3)))
+
+
+def test_a_chapters_columns_mean_the_same_for_both_trainers():
+    given = {"random_labels": 0, "epochs": 1, "size": 64}
+    published, own = (
+        resolve("noise", "smoke", given | choice).units()[0].run("cpu")[0]
+        for choice in ({}, {"standardise": "mnist", "lr": 0.05})
+    )
+    for name in ("path_norm", "distance"):
+        assert own[name] == pytest.approx(published[name], rel=1e-3), name

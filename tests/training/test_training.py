@@ -154,9 +154,22 @@ def test_the_operator_norm_is_the_top_singular_value():
     assert 0.99 * top < metrics.operator_norm(kernel, 26) < 1.0001 * top
 
 
-def test_the_path_norm_counts_paths():
-    layers = [torch.full((1, 1, 2, 2), 2.0)] * 3 + [torch.ones(10, 625)]
-    assert metrics.path_norm(layers) == pytest.approx(2**3 * (4**3 * 625 * 10) ** 0.5)
+def test_the_path_norm_without_biases_counts_paths():
+    trainer = Trainer(replace(SMALL, width=1), TEST, seed=0, device="cpu")
+    *convolutions, head = sparse_forward.tensors(trainer.model)
+    head.direction.data.fill_(1)
+    for layer in convolutions:  # four taps of 2
+        layer.direction.data.fill_(1)
+        layer.gain.data.fill_(4)
+    expected = 2**3 * (4**3 * 625 * 10) ** 0.5
+    assert trainer.final_measures()["path_norm_without_biases"] == pytest.approx(expected)
+
+
+def test_a_pair_of_bytes_trains_as_its_data_set_does():
+    pairs = [
+        ((255 * data.images[:, 0]).round().byte(), data.labels.tolist()) for data in (DATA, TEST)
+    ]
+    assert train(SMALL, *pairs, device="cpu").log == run().log
 
 
 @pytest.mark.parametrize("spare", [4, 50])

@@ -90,6 +90,13 @@ class TrainingRun(base.Unit):
         watched = min(2000, max(250, (protocol.size or 0) // 6))
         return train(protocol, *data, seed=self.seed, watched=watched, **options)
 
+    def _final_columns(self, done: Training) -> Row:
+        """The chapters leave biases out of ``path_norm`` and ``distance``, as out of every norm."""
+        columns = dict(done.final)
+        columns["path_norm"] = columns.pop("path_norm_without_biases")
+        columns["distance"] = columns.pop("weight_distance")
+        return columns
+
     def resume(
         self, device: str, checkpoint: Path | None, report: Callable[[float], None]
     ) -> list[Row]:
@@ -107,7 +114,11 @@ class TrainingRun(base.Unit):
                 "diverged": done.diverged,
                 "images": protocol.size,
                 "parameters": sum(p.numel() for p in done.model.parameters()),
-                **({} if done.diverged else last | done.final | self.measure(done.model)),
+                **(
+                    {}
+                    if done.diverged
+                    else last | self._final_columns(done) | self.measure(done.model)
+                ),
                 "log": {name: [row[name] for row in done.log] for name in last},
             }
         ]
@@ -152,10 +163,14 @@ class OwnRun(TrainingRun):
         return 3 * super().seconds()
 
     def _train(self, protocol: Protocol, **options: Any) -> Training:
-        done = super()._train(protocol, recipe=self.recipe(), **options)
-        if not done.diverged:
-            done.final["gap"] = done.final["noisy_test_error"] - done.final["train_error"]
-        return done
+        return super()._train(protocol, recipe=self.recipe(), **options)
+
+    def _final_columns(self, done: Training) -> Row:
+        return super()._final_columns(done) | {
+            "path_norm_with_biases": done.final["path_norm"],
+            "parameter_distance": done.final["distance"],
+            "gap": done.final["noisy_test_error"] - done.final["train_error"],
+        }
 
 
 def _fraction(value: float, name: str) -> float:

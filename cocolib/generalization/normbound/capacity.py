@@ -10,15 +10,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from cocolib.core.checks import as_images, whole_number
+from cocolib.core.checks import whole_number
+from cocolib.core.contract.arrays import as_images, as_inputs
 from cocolib.core.estimate import confidence
 
 KAPPA = (1 + math.sqrt(2)) / 2
 """What one ReLU layer costs in the repaired bound."""
 
 _LIMITS_IN_AN_OCTAVE = 8  # on ρ / γ, over which the sharper bound takes a union
+_IMAGES_AT_ONCE = 1024
 
 
 def depth_cost(layers: int) -> float:
@@ -32,15 +35,20 @@ def depth_cost(layers: int) -> float:
     """
 
     def log_cost(p: float) -> float:
-        normal = math.log(2) / 2 + (math.lgamma((p + 1) / 2) - math.lgamma(1 / 2)) / p
-        return layers * math.log((1 + 2 ** (1 / p)) / 2) + normal
+        log_normal_norm = math.log(2) / 2 + (math.lgamma((p + 1) / 2) - math.lgamma(1 / 2)) / p
+        log_layer_cost = math.log((1 + 2 ** (1 / p)) / 2)
+        return layers * log_layer_cost + log_normal_norm
 
-    return math.exp(min(log_cost(2 + layers * step / 100) for step in range(200)))
+    grid = [2 + layers * step / 100 for step in range(200)]
+    return math.exp(min(map(log_cost, grid)))
 
 
-def pixel_energies(images: Tensor) -> Tensor:
+def _pixel_energies(images: Tensor) -> Tensor:
     """For each pixel, its square summed over channels and images: float64, flattened."""
-    return sum(part.double().square().sum((0, 1)) for part in images.split(1024)).flatten()  # type: ignore[union-attr]
+    energies = torch.zeros(images.shape[2:], dtype=torch.float64)
+    for part in images.split(_IMAGES_AT_ONCE):
+        energies += part.double().square().sum((0, 1))
+    return energies.flatten()
 
 
 @dataclass(frozen=True)
@@ -65,28 +73,49 @@ class Capacity:
 
     @classmethod
     def of_graph(
-        cls, predecessors: Sequence[Sequence[Sequence[int]]], images: Any, *, classes: int
+        cls,
+        predecessors: Sequence[Sequence[Sequence[int]]],
+        images: Any,
+        *,
+        classes: int,
+        channel_axis: int | None = None,
     ) -> "Capacity":
-        """The general form. ``predecessors[l][j]`` lists the nodes below hidden layer l's node j.
+        """The capacity of any layered graph on a sample.
 
-        Pixels are numbered row by row.
+        Args:
+            predecessors: ``predecessors[l][j]`` lists the nodes below hidden layer l's node j.
+            images: Their pixels are numbered row by row. Each column of a table is one pixel.
+            classes: The number of outputs.
+            channel_axis: 1 or -1, for images whose shape leaves open where the channels are.
 
         >>> Capacity.of_graph([[[0, 1], [1]]], [[[3.0, 4.0]]], classes=2)
         Capacity(m=1, classes=2, degrees=(2,), path_energy=32.0, total_energy=41.0)
         """
-        x, degrees = as_images(images), []
-        most = total = pixel_energies(x).tolist()
+        inputs = as_inputs(images)
+        if inputs.dim() == 2:
+            inputs = inputs[:, None]
+        energies = _pixel_energies(as_images(inputs, channel_axis=channel_axis)).tolist()
+        degrees = []
+        largest = energies  # over the paths to each node of the layer that has been reached
+        summed = energies
         for depth, layer in enumerate(predecessors):
-            nodes, known = [set(node) for node in layer], set(range(len(most)))
-            if not nodes or not all(node and node <= known for node in nodes):
+            nodes = [set(node) for node in layer]
+            below = set(range(len(largest)))
+            if not nodes or not all(node and node <= below for node in nodes):
                 raise ValueError(
-                    f"predecessors[{depth}] must give each node some of the {len(most)} nodes "
+                    f"predecessors[{depth}] must give each node some of the {len(below)} nodes "
                     "below it, numbered from 0"
                 )
             degrees.append(max(map(len, nodes)))
-            most = [len(node) * max(most[j] for j in node) for node in nodes]
-            total = [sum(total[j] for j in node) for node in nodes]
-        return cls(len(x), whole_number(classes, "classes"), tuple(degrees), max(most), sum(total))
+            largest = [len(node) * max(largest[j] for j in node) for node in nodes]
+            summed = [sum(summed[j] for j in node) for node in nodes]
+        return cls(
+            m=len(inputs),
+            classes=whole_number(classes, "classes"),
+            degrees=tuple(degrees),
+            path_energy=max(largest),
+            total_energy=sum(summed),
+        )
 
     def rademacher_printed(self, rho: float) -> float:
         """The paper's bound on the Rademacher complexity of networks of norm at most ρ. False."""
@@ -95,43 +124,54 @@ class Capacity:
         return rho * (1 + math.sqrt(2 * logs)) * math.sqrt(self.path_energy) / self.m
 
     def rademacher_repaired(self, rho: float) -> float:
-        """``ρ κ^n sqrt(C V) / m`` for n hidden layers, which holds."""
-        return (
-            rho * KAPPA ** len(self.degrees) * math.sqrt(self.classes * self.total_energy) / self.m
-        )
+        """A true bound on that complexity: ``ρ κ^n sqrt(C V) / m``, for n hidden layers."""
+        cost = KAPPA ** len(self.degrees)
+        return rho * cost * math.sqrt(self.classes * self.total_energy) / self.m
 
     def rademacher_sharper(self, rho: float) -> float:
-        """The same with `depth_cost` in place of κ^n, which is never larger."""
+        """The repaired bound on complexity with `depth_cost` for κ^n, which is never larger."""
         cost = depth_cost(len(self.degrees))
         return rho * cost * math.sqrt(self.classes * self.total_energy) / self.m
 
-    @property
-    def _margin_factor(self) -> float:
-        return 2 * (1 + math.sqrt(self.classes - 1)) / math.sqrt(self.classes)
-
-    def _gap(self, complexity: float, rho: float, gamma: float, delta: float) -> float:
-        spread = confidence(m=self.m, delta=delta) ** 2
-        spread += (math.log(2) + 2 * math.log(rho + 2)) / (2 * self.m)
-        return complexity / _margin(gamma) + 3 * math.sqrt(spread)
-
     def gap_printed(self, rho: float, *, gamma: float = 1.0, delta: float = 1e-3) -> float:
         """The paper's bound on true error less margin error. False in general."""
-        return self._gap(2 * math.sqrt(2) * self.rademacher_printed(rho + 1), rho, gamma, delta)
+        _check_margin(gamma)
+        complexity = 2 * math.sqrt(2) * self.rademacher_printed(rho + 1)
+        return complexity / gamma + self._deviation(delta, _union_over_norms(rho))
 
     def gap_repaired(self, rho: float, *, gamma: float = 1.0, delta: float = 1e-3) -> float:
-        """A bound on the same, for all weights at once, with probability at least ``1 - delta``."""
-        return self._gap(self._margin_factor * self.rademacher_repaired(rho + 1), rho, gamma, delta)
+        """A bound on true error less margin error, for all weights at once.
+
+        It holds with probability at least ``1 - delta``, for a `gamma` chosen beforehand.
+        """
+        _check_margin(gamma)
+        complexity = self._margin_factor * self.rademacher_repaired(rho + 1)
+        return complexity / gamma + self._deviation(delta, _union_over_norms(rho))
 
     def gap_sharper(self, rho: float, *, gamma: float = 1.0, delta: float = 1e-3) -> float:
         """A bound for all weights and all margins at once, so `gamma` may be chosen afterwards."""
-        k = math.ceil(_LIMITS_IN_AN_OCTAVE * math.log2(max(rho / _margin(gamma), 1e-30)))
-        spread = confidence(m=self.m, delta=delta) ** 2
-        spread += math.log(4 * (abs(k) + 1) * (abs(k) + 2)) / (2 * self.m)
-        complexity = self.rademacher_sharper(2 ** (k / _LIMITS_IN_AN_OCTAVE))
-        return self._margin_factor * complexity + 3 * math.sqrt(spread)
+        _check_margin(gamma)
+        index = math.ceil(_LIMITS_IN_AN_OCTAVE * math.log2(max(rho / gamma, 1e-30)))
+        limit = 2 ** (index / _LIMITS_IN_AN_OCTAVE)  # the least one that ρ / γ does not pass
+        complexity = self._margin_factor * self.rademacher_sharper(limit)
+        union = math.log(4 * (abs(index) + 1) * (abs(index) + 2))
+        return complexity + self._deviation(delta, union)
+
+    @property
+    def _margin_factor(self) -> float:
+        """From the complexity of the outputs to that of the margin loss, in a bound on the gap."""
+        return 2 * (1 + math.sqrt(self.classes - 1)) / math.sqrt(self.classes)
+
+    def _deviation(self, delta: float, union: float) -> float:
+        """The term for sampling error, where a `union` bound has divided δ by its exponential."""
+        return 3 * math.sqrt(confidence(m=self.m, delta=delta) ** 2 + union / (2 * self.m))
 
 
-def _margin(gamma: float) -> float:
+def _union_over_norms(rho: float) -> float:
+    """The log of the factor by which δ shrinks, for a bound on every whole limit on ρ at once."""
+    return math.log(2) + 2 * math.log(rho + 2)
+
+
+def _check_margin(gamma: float) -> None:
     if not 0 < gamma < math.inf:
         raise ValueError(f"gamma must be a positive margin; got {gamma!r}")
-    return gamma

@@ -8,12 +8,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cocolib.core.checks import as_tensor, choice, count
+from cocolib.core.checks import choice, count
+from cocolib.core.contract.arrays import as_inputs
+from cocolib.core.contract.calling import Convention
+from cocolib.core.contract.copying import snapshot
+from cocolib.core.contract.networks import check_factory, refresh
+from cocolib.core.contract.outputs import outputs_of
 from cocolib.core.devices import resolve_device
 from cocolib.core.estimate import Estimate
 from cocolib.core.seeds import generator, seeded
 from cocolib.generalization.normbound.bound import norm_bound
-from cocolib.models.tools import check_factory, logits, precision, refresh, snapshot
+from cocolib.generalization.normbound.dataflow import LAYERS, Operation, chain_of
 
 Norm = Callable[[nn.Module, Tensor], float]
 """A norm of a network, which may need an image to find the sizes of its layers."""
@@ -21,52 +26,69 @@ Norm = Callable[[nn.Module, Tensor], float]
 
 def kernel_norms(model: nn.Module, image: Tensor) -> float:
     """ρ: the product of the Frobenius norms of the kernels and the dense layers."""
-    return norm_bound(model, image, [0], device="cpu").rho
+    return norm_bound(model, image, [0], channel_axis=1, device="cpu").rho  # ρ has no layout
 
 
 def matrix_norms(model: nn.Module, image: Tensor) -> float:
-    """The same with each layer written out as a matrix, which has a kernel once a position."""
-    from cocolib.generalization.normbound import tracing  # which needs private parts of torch
-
-    model, repeats = snapshot(model).cpu(), 1.0
-    for step in tracing.chain(model, image.to(precision(model))):
-        signal = step.sources[0][0]
-        if step.name in ("convolution", "mm", "bmm", "addmm"):
-            weight = next(a for a in step.arguments[::-1] if _is_weight(a, signal))
-            inputs = {id(signal): torch.ones_like(signal), id(weight): weight.detach().square()}
-            entries = step.operator(*(inputs.get(id(a), a) for a in step.arguments))
-            repeats *= float(entries.detach().sum() / inputs[id(weight)].sum())
+    """The product of the layers' Frobenius norms, with each layer written out as a matrix."""
+    network = snapshot(model).cpu()
+    chain = chain_of(network, Convention.of(network, image).prepare(image))
+    repeats = math.prod(_repeats(operation) for operation in chain if operation.name in LAYERS)
     return kernel_norms(model, image) * math.sqrt(repeats)
 
 
-def _is_weight(argument: object, signal: Tensor) -> bool:
-    return isinstance(argument, Tensor) and argument is not signal and argument.dim() > 1
+@torch.no_grad()
+def _repeats(layer: Operation) -> float:
+    """A layer's squared norm as a matrix, over its weight's. A kernel stands at many positions."""
+    tensors = [constant for constant in layer.constants if isinstance(constant, Tensor)]
+    weight = [tensor for tensor in tensors if tensor.dim() > 1][-1]
+    squares = weight.square()
+    replacements = {id(layer.signal): torch.ones_like(layer.signal), id(weight): squares}
+    row_sums = layer.operator(*(replacements.get(id(value), value) for value in layer.arguments))
+    return float(row_sums.sum() / squares.sum())
 
 
 NORMS: dict[str, Norm] = {"kernels": kernel_norms, "matrices": matrix_norms}
 
 
 @torch.enable_grad()
-def _climb(model: nn.Module, x: Tensor, flips: Tensor, steps: int) -> float:
-    """Leave the model at the best weights met, each tensor of norm 1, and return their sum."""
-    weights, best, kept = list(model.parameters()), 0.0, [w.detach() for w in model.parameters()]
+def _climb(model: nn.Module, inputs: Tensor, flips: Tensor, steps: int) -> float:
+    """Leave the model at the best weights met, each tensor of norm 1, and return their score.
+
+    The score is ``|Σ flips x outputs|``. It is homogeneous in each layer, so at its best a layer
+    is parallel to its gradient. Each step turns every layer half way there.
+    """
+    weights = list(model.parameters())
+    best_score = 0.0
+    best_weights = [weight.detach() for weight in weights]
     for _ in range(steps):
-        for w in weights:
-            w.data = w.data / w.data.norm()
+        for weight in weights:
+            weight.data = weight.data / weight.data.norm()
         refresh(model)
-        total = (logits(model, x) * flips).sum()
-        if not total.abs() > 0:  # every unit is off, so there is no gradient
+        score = (outputs_of(model, inputs) * flips).sum().abs()
+        if not score > 0:  # every unit is off, so there is no gradient
             break
-        if total.abs() > best:
-            best, kept = total.abs().item(), [w.detach().clone() for w in weights]
-        # The sum is homogeneous in each layer, so at its best a layer is parallel to its gradient.
-        slopes = torch.autograd.grad(total.abs(), weights, materialize_grads=True)
-        for w, slope in zip(weights, slopes, strict=True):
-            w.data = w.data + F.normalize(slope.flatten(), dim=0, eps=1e-30).view_as(w)
-    for w, value in zip(weights, kept, strict=True):
-        w.data = value
+        if score > best_score:
+            best_score = score.item()
+            best_weights = [weight.detach().clone() for weight in weights]
+        gradients = torch.autograd.grad(score, weights, materialize_grads=True)
+        for weight, gradient in zip(weights, gradients, strict=True):
+            direction = F.normalize(gradient.flatten(), dim=0, eps=1e-30)
+            weight.data = weight.data + direction.view_as(weight)
+    for weight, best in zip(weights, best_weights, strict=True):
+        weight.data = best
     refresh(model)
-    return best
+    return best_score
+
+
+def _new_network(
+    factory: Callable[[], nn.Module], inputs: Tensor, seed: int, draw: int
+) -> tuple[nn.Module, Convention]:
+    """A network of the space, with every weight free to move."""
+    with seeded(seed, "network", draw), torch.device("cpu"):
+        network = snapshot(factory())
+        convention = Convention.of(network, inputs)
+    return network.requires_grad_(), convention
 
 
 @torch.inference_mode(False)
@@ -91,23 +113,34 @@ def attained_complexity(
         images: The sample, as the network takes it. All of it is used in every step.
         norm: ``kernels``, ``matrices``, or a function of the network and a batch of one image.
             It must double when the last layer does.
+        draws: The number of draws of the flips.
+        steps: The length of each climb.
+        seed: Decides the flips and the networks' first weights.
+        device: Where the networks run.
 
     For a linear map of eight orthogonal unit vectors the answer is ``1 / sqrt(8)``:
 
     >>> round(attained_complexity(lambda: nn.Linear(8, 1, bias=False), torch.eye(8)).value, 4)
     0.3536
     """
-    measure = norm if callable(norm) else NORMS[choice("norm", norm, NORMS)]
-    x, place, found = as_tensor(images, "images"), resolve_device(device), []
+    norm_of = norm if callable(norm) else NORMS[choice("norm", norm, NORMS)]
+    inputs = as_inputs(images)
+    place = resolve_device(device)
+    draws = count(draws, "draws", least=2)
+    steps = count(steps, "steps")
     check_factory(factory)
-    for draw in range(count(draws, "draws", least=2)):
-        with seeded(seed, "network", draw), torch.device("cpu"):
-            model = snapshot(factory()).requires_grad_()
-        if not draw:  # this refuses bad images, and a network that is not homogeneous
-            norm_bound(model, x, [0] * len(x), device="cpu")
-            shape = len(x), logits(model, x[:1]).numel()
+    first, convention = _new_network(factory, inputs, seed, 0)
+    sample = convention.prepare(inputs)
+    # This refuses a network that is not homogeneous.
+    norm_bound(first, sample, [0] * len(sample), independent=True, channel_axis=1, device="cpu")
+
+    attained = []
+    for draw in range(draws):
+        network, _ = _new_network(factory, inputs, seed, draw)
+        shape = len(sample), convention.width
         flips = 2 * torch.randint(2, shape, generator=generator(seed, "flips", draw)).float() - 1
-        sample = x.to(place, precision(model))
-        best = _climb(model.to(place), sample, flips.to(place), count(steps, "steps"))
-        found.append(best / (len(x) * measure(model.cpu(), x[:1])) if best else 0.0)
-    return Estimate.of(found)
+        score = _climb(network.to(place), sample.to(place), flips.to(place), steps)
+        if score:
+            score /= len(sample) * norm_of(network.cpu(), sample[:1])
+        attained.append(score)
+    return Estimate.of(attained)

@@ -1,0 +1,89 @@
+"""How much noise on its parameters a network bears before it loses accuracy."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from cocolib.core.contract.copying import snapshot
+from cocolib.core.contract.networks import refresh
+from cocolib.core.contract.outputs import margins, outputs_of
+from cocolib.core.seeds import generator
+from cocolib.generalization.margins import NotApplicable
+from cocolib.generalization.trained import TrainedModel
+
+_COST = 0.1  # of accuracy, that the noise may have
+_NOISE_RANGE = 1e-4, 1e2  # σ over the parameters' root mean square
+_HALVINGS = 6
+_NOISES_IN_A_DRAW = 4
+_MOST_SHOWINGS = 4000
+
+
+class NoiseTrial:
+    """A network under normal noise of any size, always on the same images and in one direction.
+
+    Args:
+        model: The network and its training inputs.
+        labels: Their labels.
+        is_right: For each, whether the network gets it right without noise.
+        draws: How often each input is shown, up to a limit on all showings.
+        seed: Decides the order of the showings, and the noise.
+    """
+
+    def __init__(
+        self, model: TrainedModel, labels: Tensor, is_right: Tensor, *, draws: int, seed: int
+    ) -> None:
+        self._model = model
+        self._labels = labels
+        self._seed = seed
+        rng = generator(seed, "showings")
+        shuffles = [torch.randperm(len(labels), generator=rng) for _ in range(draws)]
+        self._shown = torch.cat(shuffles)[:_MOST_SHOWINGS]
+        self._groups = self._shown.chunk(_NOISES_IN_A_DRAW * draws)  # each gets its own noise
+        self._right_without_noise = int(is_right[self._shown].sum())
+        self._noisy = snapshot(model.classifier.network)
+
+    def largest_noise(self, root_mean_square: float) -> float:
+        """The deviation σ at which the noise costs a tenth of the accuracy.
+
+        It is found by bisection on its log, and then on a line between the last two ends.
+        """
+        too_near_chance = f"the accuracy is too near chance for noise to cost {_COST} of it"
+        if self._right_without_noise <= _COST * len(self._shown):
+            raise NotApplicable(too_near_chance)
+        low, high = (math.log(root_mean_square * end) for end in _NOISE_RANGE)
+        costs = {}
+        for _ in range(_HALVINGS):
+            middle = (low + high) / 2
+            costs[middle] = self._cost(math.exp(middle))
+            if costs[middle] <= _COST:
+                low = middle
+            else:
+                high = middle
+        if high not in costs:
+            raise NotApplicable(too_near_chance)
+        if low not in costs:
+            raise NotApplicable(f"even noise of {math.exp(high):.2g} costs {_COST} of the accuracy")
+        share = (_COST - costs[low]) / (costs[high] - costs[low])
+        return math.exp(low + share * (high - low))
+
+    def _cost(self, sigma: float) -> float:
+        """The accuracy that is lost to noise of this deviation."""
+        classifier = self._model.classifier
+        rng = generator(self._seed, "noise")
+        right = 0
+        for group in self._groups:
+            _perturb(self._noisy, classifier.network, sigma, rng)
+            batches = self._model.batches(group)
+            outputs = [outputs_of(self._noisy, batch.to(classifier.device)) for batch in batches]
+            logits = classifier.convention.head.logits(torch.cat(outputs).cpu())
+            right += int((margins(logits, self._labels[group]) > 0).sum())
+        return (self._right_without_noise - right) / len(self._shown)
+
+
+def _perturb(noisy: nn.Module, network: nn.Module, sigma: float, rng: torch.Generator) -> None:
+    """Give a network's copy its parameters plus fresh noise."""
+    for target, parameter in zip(noisy.parameters(), network.parameters(), strict=True):
+        noise = torch.randn(parameter.shape, generator=rng).to(parameter)
+        target.copy_(parameter + sigma * noise)
+    refresh(noisy)
