@@ -1,55 +1,44 @@
 """Load a named data set, the bundled sample, or the user's own images, in one form."""
 
 import functools
-import gzip
 import hashlib
 import os
 import warnings
-import zlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from cocolib.core import usercode
-from cocolib.core.checks import as_images, as_labels, choice
-from cocolib.core.files import user_folder
-from cocolib.data import readers
+from cocolib.core.checks import choice
+from cocolib.core.contract.arrays import as_images, as_tensor
+from cocolib.core.contract.labels import label_values
+from cocolib.data import archives, folders, named, objects
+from cocolib.data.classes import Classes, listed_names, numbered
+from cocolib.data.objects import is_pair as is_pair
+from cocolib.data.readers import Examples, check_size
 from cocolib.data.readers import MissingSplit as MissingSplit
 
-NAMES = ("mnist-sample", "mnist", "stl10", "fashion-mnist")
-MNIST_FOLDER, STL10_FILE = Path("MNIST", "raw"), "stl10-28.npz"
-MNIST_MD5 = {
-    "train-images-idx3-ubyte.gz": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
-    "train-labels-idx1-ubyte.gz": "d53e105ee54ea40749a09fcbcd1e9432",
-    "t10k-images-idx3-ubyte.gz": "9fb629c4189551a2d022fa330f9573f3",
-    "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
-}
-FASHION_FOLDER, FASHION_DEBIAN = (
-    Path("FashionMNIST", "raw"),
-    Path("/usr/share/datasets/fashion-mnist"),
-)
-FASHION_MD5 = {  # of the unpacked bytes, since Debian packs them differently
-    "train-images-idx3-ubyte.gz": "f4a8712d7a061bf5bd6d2ca38dc4d50a",
-    "train-labels-idx1-ubyte.gz": "9018921c3c673c538a1fc5bad174d6f9",
-    "t10k-images-idx3-ubyte.gz": "8181f5470baa50b63fa0f6fddb340f0a",
-    "t10k-labels-idx1-ubyte.gz": "15d484375f8d13e6eb1aabb0c3f46965",
-}
-IDX_FILES = {"mnist": (MNIST_FOLDER, MNIST_MD5), "fashion-mnist": (FASHION_FOLDER, FASHION_MD5)}
-_SAMPLE = Path(__file__).with_name("mnist-sample.npz")
+NAMES = tuple(named.CLASSES)
+
+_ROUNDING = 1e-5  # by which a resized pixel may lie outside [0, 1]
+_NEARLY_BLACK = 0.1  # of white
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Images as float32 ``(n, channels, height, width)`` in [0, 1], and int64 labels."""
+    """Images as float32 ``(n, channels, height, width)`` in [0, 1], and int64 labels.
+
+    ``classes[label]`` is the name of a label. Where labels came as bare numbers, it is empty.
+    """
 
     name: str
     images: Tensor
     labels: Tensor
+    classes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -65,13 +54,36 @@ class Dataset:
             digest.update(part.contiguous().numpy().data)
         return digest.hexdigest()[:16]
 
-    def only(self, classes: Iterable[int]) -> "Dataset":
-        """The images of these classes."""
-        wanted, present = list(classes), self.labels.unique().tolist()
-        if absent := sorted(set(wanted) - set(present)):
-            raise ValueError(f"{self.name} has no class {absent[0]}; its classes are {present}")
+    def class_name(self, label: int) -> str:
+        """The name of a label, or its number as text if it has none."""
+        return self.classes[label] if 0 <= label < len(self.classes) else str(label)
+
+    def only(self, classes: Iterable[int | str] | int | str) -> "Dataset":
+        """The images of these classes, given by name or by number. Their labels stay as they are.
+
+        >>> load_dataset("mnist-sample").only([3, "5"]).labels.unique()
+        tensor([3, 5])
+        """
+        if isinstance(classes, int | str):
+            classes = [classes]
+        present = self.labels.unique().tolist()
+        wanted = [self._label_of(given, present) for given in classes]
         keep = torch.isin(self.labels, torch.tensor(wanted))
-        return Dataset(self.name, self.images[keep], self.labels[keep])
+        return replace(self, images=self.images[keep], labels=self.labels[keep])
+
+    def _label_of(self, given: int | str, present: list[int]) -> int:
+        if isinstance(given, str):
+            matches = [label for label in present if self.class_name(label) == given]
+        else:
+            matches = [label for label in present if label == given]
+        if not matches:
+            known = (
+                {label: self.class_name(label) for label in present} if self.classes else present
+            )
+            raise ValueError(f"{self.name} has no class {given!r}; its classes are {known}")
+        if len(matches) > 1:
+            raise ValueError(f"{self.name} calls the classes {matches} {given!r}. Give a number.")
+        return matches[0]
 
 
 def dataset_name(name: str | os.PathLike[str]) -> str:
@@ -79,7 +91,8 @@ def dataset_name(name: str | os.PathLike[str]) -> str:
     path = Path(name).expanduser()
     if usercode.is_own(str(name)) and not path.exists():
         return usercode.standard(str(name))
-    if isinstance(name, str) and path.name == name and not path.suffix:
+    is_bare_word = isinstance(name, str) and path.name == name and not path.suffix
+    if is_bare_word:
         try:
             return choice("data set", name, NAMES)
         except ValueError:
@@ -90,92 +103,130 @@ def dataset_name(name: str | os.PathLike[str]) -> str:
     return str(path.resolve())
 
 
-def load_dataset(name: Any = "mnist-sample", *, split: str = "train") -> Dataset:
+def load_dataset(
+    name: Any = "mnist-sample",
+    *,
+    split: str = "train",
+    classes: Classes = None,
+    channel_axis: int | None = None,
+    resize: str | None = None,
+) -> Dataset:
     """Load a data set. Nothing is downloaded: ``cocolib data NAME`` does that.
 
     Args:
         name: ``mnist-sample`` (bundled: 4,000 training and 1,000 test digits), ``mnist``, ``stl10``
-            (grey, 28x28), ``fashion-mnist``, an ``.npz`` or ``.pt`` file, a folder of class
-            folders, a pair ``(images, labels)``, or a torch ``Dataset``. ``file.py:make`` names a
-            function that takes the split and returns either of the last two.
+            (grey, 28x28), ``fashion-mnist``, ``cifar10`` (colour, 32x32), an ``.npz`` or ``.pt``
+            file, a folder of class folders, a pair ``(images, labels)``, a torch ``Dataset`` or a
+            ``DataLoader``. ``file.py:make`` names a function that takes the split and returns any
+            of the last three.
         split: ``train`` or ``test``. An ``.npz`` holds ``train_images`` and ``train_labels`` and so
             on, or just ``images`` and ``labels``. A folder may hold ``train`` and ``test`` folders.
+            An object in memory is one split, and is read whole.
+        classes: The names of the classes in the order of the network's outputs, or a dictionary
+            from names to outputs. ``"sorted"`` numbers them as torchvision's ``ImageFolder`` does,
+            and ``"numbers"`` reads each name as its number. By default names are sorted, unless
+            they are numbers that sorting would change, which are refused.
+        channel_axis: 1 or -1, for arrays whose shape could have the channels first or last.
+        resize: For a folder: ``"crop 224 x 224"`` scales each image to cover that width and height
+            and takes its centre, and ``"stretch 224 x 224"`` takes all of it. Either word alone
+            means the commonest size.
+
+    Raises:
+        MissingSplit: If the test split is asked for, and the data set has none.
 
     >>> load_dataset("mnist-sample", split="test")
     Dataset('mnist-sample', images (1000, 1, 28, 28))
     """
     split = choice("split", split, ("train", "test"))
-    if isinstance(name, str | os.PathLike):
-        name = dataset_name(name)
-        images, labels = _read(name, split)
+    is_named = isinstance(name, str | os.PathLike)
+    title = dataset_name(name) if is_named else type(name).__name__
+    if is_named and title not in NAMES and os.path.isdir(title):
+        examples = folders.read(Path(title), split, classes, resize)
+    elif resize is not None:
+        raise ValueError(f"resize is for folders of images, and {title} is not one")
+    elif is_named:
+        examples = _read_by_name(title, split, channel_axis)
     else:
-        name, (images, labels) = type(name).__name__, _in_memory(name)
-    readers.check_size(np.shape(images), name)
-    pixels = as_images(images)
-    if not 0 <= pixels.min() <= (most := float(pixels.max())) <= 1:
-        raise ValueError(
-            f"{name}: pixels must be uint8, or floats from 0 to 1. Leave any standardising "
-            "to the model."
-        )
-    if 0 < most < 0.1:
-        message = f"{name}: the brightest pixel is {most:.2g} of white. Are the images scaled?"
-        warnings.warn(message, stacklevel=2)
-    as_labels(labels, len(pixels))
-    return Dataset(name, pixels, torch.from_numpy(readers.numbered(labels, labels, name)))
-
-
-def is_pair(source: Any) -> bool:
-    """Whether this is ``(images, labels)``."""
-    return isinstance(source, tuple | list) and len(source) == 2 and hasattr(source[0], "shape")
-
-
-def _in_memory(source: Any) -> tuple[Any, Any]:
-    if isinstance(source, Dataset):
-        return source.images, source.labels
-    if is_pair(source):
-        return source[0], source[1]
-    return readers.examples(source)
-
-
-def _read(name: str, split: str) -> tuple[Any, Any]:
-    if name in IDX_FILES:
-        prefix = "train" if split == "train" else "t10k"
-        images = _idx_file(name, f"{prefix}-images-idx3-ubyte.gz")[16:].reshape(-1, 28, 28)
-        return images, _idx_file(name, f"{prefix}-labels-idx1-ubyte.gz")[8:]
-    if name == "stl10":
-        images, labels = readers.archive(_downloaded(Path(STL10_FILE), name), split)
-        luma = images.astype(np.int32) @ np.array([299, 587, 114])  # ITU-R 601, in whole numbers
-        return luma / 255_000, labels
-    path = _SAMPLE if name == "mnist-sample" else Path(name)
-    if not path.exists():
-        images, labels = _in_memory((make := usercode.load(name))(split))
-        training = labels if split == "train" else _in_memory(make("train"))[1]
-        return images, readers.numbered(labels, training, name)
-    return (readers.folder if path.is_dir() else readers.archive)(path, split)
-
-
-def _downloaded(file: Path, name: str) -> Path:
-    path = user_folder("data") / file
-    if not path.is_file():
-        raise FileNotFoundError(
-            f"{path} is missing. Run `cocolib data {name}`, or point COCOLIB_DATA at a copy."
-        )
-    return path
-
-
-def unpacked(path: Path, md5: str) -> bytes:
-    """What a gzip file holds, or nothing unless the file or its content has this checksum."""
+        examples = _read_object(name, channel_axis)
     try:
-        content = gzip.decompress(packed := path.read_bytes())
-    except (FileNotFoundError, gzip.BadGzipFile, EOFError, zlib.error):
-        return b""
-    sums = (hashlib.md5(part, usedforsecurity=False).hexdigest() for part in (packed, content))
-    return content if md5 in sums else b""
+        images = _standard_images(examples, channel_axis)
+        labels, names = numbered(
+            label_values(examples.labels, len(images)),
+            stated=classes,
+            own=examples.classes,
+            training=examples.training_labels,
+        )
+    except ValueError as error:
+        raise ValueError(f"{title}: {error}") from None
+    return Dataset(title, images, labels, names)
 
 
-def _idx_file(name: str, file: str) -> np.ndarray:
-    folder, sums = IDX_FILES[name]
-    content = unpacked(FASHION_DEBIAN / file, sums[file]) if name == "fashion-mnist" else b""
-    if not (content := content or unpacked(path := _downloaded(folder / file, name), sums[file])):
-        raise ValueError(f"{path} is damaged: its checksum is wrong. Run `cocolib data {name}`.")
-    return np.frombuffer(content, np.uint8)
+def _read_by_name(name: str, split: str, channel_axis: int | None) -> Examples:
+    if name in NAMES:
+        return named.read(name, split)
+    if os.path.exists(name):
+        return archives.read(Path(name), split)
+    return _read_function(usercode.load(name), name, split, channel_axis)
+
+
+def _read_object(source: Any, channel_axis: int | None) -> Examples:
+    if isinstance(source, Dataset):
+        return Examples(source.images, source.labels, source.classes or None, channel_axis=1)
+    return objects.read(source, channel_axis)
+
+
+def _read_function(
+    make: Callable[[str], Any], name: str, split: str, channel_axis: int | None
+) -> Examples:
+    """What the user's function returns. The test split must number its classes as training does."""
+    examples = _read_object(make(split), channel_axis)
+    if split == "train":
+        return examples
+    has_named_labels = label_values(examples.labels, len(examples.images)).dtype.kind == "U"
+    own_names = listed_names(examples.classes)
+    if own_names:
+        training_names = objects.class_names(make("train")) or ()
+        _check_same_numbering(name, training_names, own_names)
+    elif has_named_labels:
+        training = _read_object(make("train"), channel_axis)
+        return replace(examples, classes=training.classes, training_labels=training.labels)
+    return examples
+
+
+def _check_same_numbering(name: str, training: Iterable[str], test: Iterable[str]) -> None:
+    for label, (in_training, in_test) in enumerate(zip(training, test, strict=False)):
+        if in_training != in_test:
+            raise ValueError(
+                f"{name}: label {label} is {in_training!r} in training and {in_test!r} in the test "
+                "split. Number both alike, as load_dataset(test, classes=train.classes) does."
+            )
+
+
+def _standard_images(examples: Examples, channel_axis: int | None) -> Tensor:
+    given = as_tensor(examples.images, "images")
+    check_size(given.shape, "the data set")
+    images = as_images(given, channel_axis=examples.channel_axis or channel_axis)
+    darkest = float(images.min())
+    brightest = float(images.max())
+    if darkest < -_ROUNDING or brightest > 1 + _ROUNDING:
+        raise ValueError(
+            f"pixels must be uint8, or floats from 0 to 1, but they run from {darkest:g} to "
+            f"{brightest:g}. Scale or clamp them, and leave any standardising to the model."
+        )
+    if 0 < brightest < _NEARLY_BLACK:
+        sixteen_bits = examples.sixteen_bits or given.dtype == torch.uint16
+        _check_dark_images(brightest, sixteen_bits)
+    return images.clamp(0, 1) if darkest < 0 or brightest > 1 else images
+
+
+def _check_dark_images(brightest: float, sixteen_bits: bool) -> None:
+    """Refuse whole numbers whose white may not be their type's: 12 bits in 16, or 1 bit in 8."""
+    found = f"the brightest pixel is {brightest:.2g} of white"
+    white = 65535 if sixteen_bits else 255
+    is_mask = abs(255 * brightest - 1) < _ROUNDING
+    if sixteen_bits or is_mask:
+        raise ValueError(
+            f"{found}: {round(brightest * white):,} of {white:,}. If white is a lower number, the "
+            "images would be read too dark. Divide them by their own white, and give the floats."
+        )
+    warnings.warn(f"The images are read as they are, though {found}.", stacklevel=4)

@@ -1,20 +1,20 @@
 """Fetch and verify the named data sets. Only ``cocolib data`` uses the network."""
 
-import hashlib
-import http.client
-import tarfile
-import urllib.request
+import itertools
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
 import numpy as np
-from PIL import Image
 
 from cocolib.core.checks import choice
 from cocolib.core.files import atomic, user_folder
-from cocolib.data import datasets
-from cocolib.data.datasets import IDX_FILES, NAMES, STL10_FILE, load_dataset
+from cocolib.data import conversions, named
+from cocolib.data.datasets import NAMES
 
 MIRRORS = {
     "mnist": (
@@ -23,101 +23,137 @@ MIRRORS = {
     ),
     "stl10": ("https://ai.stanford.edu/~acoates/stl10/", "http://ai.stanford.edu/~acoates/stl10/"),
     "fashion-mnist": ("http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",),
+    "cifar10": ("https://www.cs.toronto.edu/~kriz/",),
 }
-STL10_ARCHIVE, STL10_MD5 = "stl10_binary.tar.gz", "91f7769df0f17e558f3565bffb0c7dfb"
-_BLOCK, _REPORT_BLOCKS = 2**20, 200
+
+ARCHIVES = {
+    "stl10": ("stl10_binary.tar.gz", "91f7769df0f17e558f3565bffb0c7dfb"),
+    "cifar10": ("cifar-10-binary.tar.gz", "c32a1d4ab5d03f1284b67883e8d87530"),
+}
+"""The published file of each data set that we convert, with its MD5."""
+
+CIFAR10_FOLDER = "CIFAR-10-dataset"
+"""CIFAR-10's images under this name in the data folder are used in place of a download."""
+
+_CONVERT = {"stl10": conversions.stl10_from_archive, "cifar10": conversions.cifar10_from_archive}
 
 Report = Callable[[str], None]
-
-
-def _intact(path: Path, md5: str) -> bool:
-    if not path.is_file():
-        return False
-    if md5 in datasets.FASHION_MD5.values():
-        return bool(datasets.unpacked(path, md5))
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
-    return digest.hexdigest() == md5
-
-
-def _fetch(path: Path, md5: str, mirrors: Sequence[str], timeout: float, report: Report) -> None:
-    """Put the file of this name and checksum at `path`, from the first mirror that has it."""
-    if _intact(path, md5):
-        return
-    for stale in path.parent.glob(f".*.partial{path.suffix}"):  # from a killed download
-        stale.unlink()
-    faults = []
-    for mirror in mirrors:
-        url = f"{mirror.rstrip('/')}/{path.name}"
-        report(f"Downloading {url}")
-        try:
-            with atomic(path) as partial:
-                _copy(url, partial, timeout, report)
-                if not _intact(partial, md5):
-                    raise ValueError("its checksum is wrong")
-            return
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            faults.append(f"  {url}: {error}")
-    checksum = f"MD5 {md5} once unpacked" if md5 in datasets.FASHION_MD5.values() else f"MD5 {md5}"
-    advice = f"Get {path.name} ({checksum}) some other way, put it in {path.parent}, and run again."
-    raise OSError("\n".join([f"No mirror gave {path.name}:", *faults, advice]))
-
-
-def _copy(url: str, path: Path, timeout: float, report: Report) -> None:
-    with urllib.request.urlopen(url, timeout=timeout) as response, path.open("wb") as file:
-        for count, block in enumerate(iter(lambda: response.read(_BLOCK), b""), 1):
-            file.write(block)
-            if count % _REPORT_BLOCKS == 0:
-                report(f"{count} MB")
-
-
-def shrink_stl10(records: bytes) -> np.ndarray:
-    """STL-10's 96x96 column-major records as uint8 ``(n, 28, 28, 3)``, resized bilinearly."""
-    images = np.frombuffer(records, np.uint8).reshape(-1, 3, 96, 96).transpose(0, 3, 2, 1)
-    small = (Image.fromarray(image).resize((28, 28), Image.Resampling.BILINEAR) for image in images)
-    return np.stack([np.asarray(image) for image in small])
-
-
-def _convert_stl10(archive: Path, target: Path) -> None:
-    arrays = {}
-    with tarfile.open(archive, "r|gz") as members:
-        for member in members:
-            split, _, part = Path(member.name).name.partition("_")
-            if split in ("train", "test") and (file := members.extractfile(member)):
-                if part == "X.bin":
-                    arrays[f"{split}_images"] = shrink_stl10(file.read())
-                elif part == "y.bin":
-                    arrays[f"{split}_labels"] = np.frombuffer(file.read(), np.uint8) - 1
-    with atomic(target) as partial:
-        np.savez_compressed(partial, **arrays)  # type: ignore[arg-type]
-
-
-def _loads(name: str) -> bool:
-    try:
-        return all(len(load_dataset(name, split=split)) for split in ("train", "test"))
-    except (ValueError, FileNotFoundError):
-        return False
 
 
 def download(
     name: str, *, mirrors: Sequence[str] = (), timeout: float = 30, report: Report = print
 ) -> None:
-    """Make a named data set ready for `load_dataset`, replacing any file that is damaged.
+    """Make a named data set ready for `load_dataset`. A damaged file is set aside and got again.
 
-    `mirrors` replace the usual ones. One that is silent for `timeout` seconds is given up.
+    Args:
+        name: The data set.
+        mirrors: Addresses of folders that have its files, in place of the usual ones.
+        timeout: For how many seconds a mirror may be silent before the next is tried.
+        report: What to call with each line for the user.
     """
-    name, folder = choice("data set", name, NAMES), user_folder("data")
-    if _loads(name):  # before anything is written, so that a read-only folder works
+    name = choice("data set", name, NAMES)
+    if _is_ready(name):  # before anything is written, so that a read-only folder works
         return
-    mirrors = mirrors or MIRRORS[name]
+    folder = user_folder("data")
     folder.mkdir(parents=True, exist_ok=True)
+    source = _Source(mirrors or MIRRORS[name], timeout, report)
     with filelock.FileLock(folder / f".{name}.lock"):
-        if name in IDX_FILES:
-            place, sums = IDX_FILES[name]
-            for file, md5 in sums.items():
-                _fetch(folder / place / file, md5, mirrors, timeout, report)
-        elif not _loads(name):
-            archive = folder / STL10_ARCHIVE
-            _fetch(archive, STL10_MD5, mirrors, timeout, report)
-            _convert_stl10(archive, folder / STL10_FILE)
-            report(f"{archive} is no longer needed, and you may delete it.")
+        if _is_ready(name):  # another process held the lock, and has done the work
+            return
+        if name in named.IDX_FILES:
+            _get_idx_files(name, folder / named.IDX_FOLDERS[name], source)
+        else:
+            _make_converted(name, folder, source)
+
+
+def _is_ready(name: str) -> bool:
+    try:
+        for split in ("train", "test"):
+            named.read(name, split)
+    except (ValueError, FileNotFoundError):
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class _Source:
+    """The mirrors of one data set."""
+
+    mirrors: Sequence[str]
+    timeout: float
+    report: Report
+
+    def fetch(self, path: Path, md5: str) -> None:
+        """Put the file of this name and checksum at `path`, from the first mirror that has it."""
+        import pooch  # a GPU host, which has no network either, lacks it
+
+        if path.is_file() and pooch.file_hash(str(path), "md5") == md5:
+            return
+        pooch.get_logger().setLevel("WARNING")  # it would repeat our lines
+        downloader = pooch.HTTPDownloader(
+            progressbar=sys.stderr.isatty(), chunk_size=2**16, timeout=self.timeout
+        )
+        faults = []
+        for mirror in self.mirrors:
+            url = f"{mirror.rstrip('/')}/{path.name}"
+            self.report(f"Downloading {url}")
+            with _scratch_beside(path) as scratch:
+                try:
+                    pooch.retrieve(url, f"md5:{md5}", path.name, scratch, downloader=downloader)
+                except (OSError, ValueError) as error:
+                    faults.append(f"  {url}: {error}")
+                else:
+                    _install(Path(scratch, path.name), path, self.report)
+                    return
+        advice = (
+            f"Get {path.name} (MD5 {md5}) some other way, put it in {path.parent}, and run again."
+        )
+        raise OSError("\n".join([f"No mirror gave {path.name}:", *faults, advice]))
+
+
+def _scratch_beside(path: Path) -> tempfile.TemporaryDirectory[str]:
+    """A folder for one download. Any that a killed download left is removed."""
+    prefix = f".{path.name}.cocolib-download-"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for stale in path.parent.glob(f"{prefix}*"):
+        shutil.rmtree(stale)
+    return tempfile.TemporaryDirectory(prefix=prefix, dir=path.parent)
+
+
+def _install(fetched: Path, path: Path, report: Report) -> None:
+    fetched.chmod(path.parent.stat().st_mode & 0o666)  # pooch lets only its owner read it
+    _set_aside(path, report)
+    fetched.replace(path)
+
+
+def _set_aside(path: Path, report: Report) -> None:
+    """Rename a file that is in the way. It is not ours as we wrote it, so it may be the user's."""
+    if not path.exists():
+        return
+    names = (path.with_name(f"{path.name}.old{number}") for number in itertools.count(1))
+    aside = next(name for name in names if not name.exists())
+    path.rename(aside)
+    report(f"{path} was damaged, or another file. It is kept as {aside.name}.")
+
+
+def _get_idx_files(name: str, folder: Path, source: _Source) -> None:
+    for file, md5 in named.IDX_FILES[name].items():
+        if named.unpacked(folder / file, md5.unpacked) is None:
+            source.fetch(folder / file, md5.as_published)
+
+
+def _make_converted(name: str, folder: Path, source: _Source) -> None:
+    if name == "cifar10" and (folder / CIFAR10_FOLDER).is_dir():
+        original = folder / CIFAR10_FOLDER
+        source.report(f"Reading the images in {original}")
+        arrays = conversions.cifar10_from_folder(original)
+    else:
+        file, md5 = ARCHIVES[name]
+        original = folder / file
+        source.fetch(original, md5)
+        arrays = _CONVERT[name](original)
+    target = folder / named.CONVERTED[name]
+    with atomic(target) as partial:
+        np.savez_compressed(partial, **arrays)  # type: ignore[arg-type]
+        _set_aside(target, source.report)
+    source.report(f"{original} is no longer needed, and you may delete it.")

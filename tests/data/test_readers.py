@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, features
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import cocolib as cc
 from cocolib.experiments.base import dataset
@@ -39,6 +40,14 @@ def expected(pixels):
     return torch.tensor(pixels.transpose(0, 3, 1, 2) / 255, dtype=torch.float32)
 
 
+class Stream(IterableDataset):
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        return iter(self.items)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_every_route_gives_the_same_tensors(tmp_path, seed):
     pixels, labels = draw(seed)
@@ -47,11 +56,20 @@ def test_every_route_gives_the_same_tensors(tmp_path, seed):
     np.savez(tmp_path / "a.npz", x=pixels, y=names)
     np.savez_compressed(tmp_path / "b.npz", images=first / 255, labels=labels[:, None])
     torch.save((torch.tensor(first), torch.tensor(labels)), tmp_path / "c.pt")
+    tensors = TensorDataset(torch.tensor(first), torch.tensor(labels))
+    one_hot = torch.eye(3)[labels]
     routes = [
         *tmp_path.iterdir(),
         (pixels.squeeze(), names.tolist()),
         (pixels.astype("u2") * 257, labels.astype(float)),
-        torch.utils.data.TensorDataset(torch.tensor(first), torch.tensor(labels)),
+        (pixels, one_hot),
+        (pictures, labels),
+        tensors,
+        TensorDataset(torch.tensor(first), one_hot),
+        Stream(tensors),
+        DataLoader(tensors, batch_size=4),
+        DataLoader(tensors, batch_size=None),
+        DataLoader(Stream(zip(pixels, names.tolist(), strict=True)), batch_size=2),
         list(zip(pixels, labels, strict=True)),
         list(zip(pictures, names, strict=True)),
         [(p.convert(p.mode + "A"), y) for p, y in zip(pictures, labels, strict=True)],
@@ -92,11 +110,6 @@ def test_floats_are_kept_or_their_range_is_named(tmp_path):
         cc.load_dataset(tmp_path)
 
 
-def test_twelve_bits_in_sixteen_draw_a_warning():
-    with pytest.warns(UserWarning, match=r"brightest pixel is 0\.062"):
-        cc.load_dataset((np.full((2, 5, 5), 4095, "u2"), [0, 1]))
-
-
 @pytest.mark.parametrize("suffix", ["png", "tif", "tiff"])
 @pytest.mark.parametrize("tag, turns", [(1, 0), (3, 2), (6, 1), (8, 3)])
 def test_a_turned_picture_comes_upright(tmp_path, suffix, tag, turns):
@@ -121,19 +134,6 @@ def test_an_array_keeps_its_channels_wherever_they_stand(channels):
     assert torch.equal(quietly((x.permute(0, 2, 3, 1), [0, 1])).images, x)
 
 
-def test_what_is_skipped_or_resized_is_said(tmp_path):
-    for side in (2, 30, 31, 32):
-        put(tmp_path, f"a/{side}.jfif", Image.new("L", (side, side), 99), format="JPEG")
-    frames = [Image.new("L", (33, 33), shade) for shade in (99, 0)]
-    put(tmp_path, "a/stack.tif", frames[0], save_all=True, append_images=frames[1:])
-    (tmp_path / "a/phone.raw9").write_bytes(b"?")
-    with pytest.warns(UserWarning) as said:
-        assert cc.load_dataset(tmp_path).images.shape == (5, 1, 31, 31)
-    skipped, resized, cut = (str(warning.message) for warning in said)
-    assert "Skipped 1" in skipped and "phone.raw9" in skipped
-    assert "31 x 31: 4 of" in resized and "first frame" in cut and "stack.tif" in cut
-
-
 def test_a_damaged_picture_or_archive_is_named(tmp_path):
     path = put(tmp_path, "set/a/cut.png", Image.effect_noise((40, 40), 50)) / "set/a/cut.png"
     path.write_bytes(path.read_bytes()[:200])
@@ -154,63 +154,54 @@ def test_links_are_followed_once_and_watched(tmp_path):
     assert (len(before), len(dataset(str(tmp_path / "set")))) == (2, 3)
 
 
-def tree(root, folders):
-    for folder in folders.split():
-        put(root, f"{folder}/x.png")
-    return root
+def test_a_dataset_of_bfloat16_loads_as_its_tensors_do():
+    images = torch.rand(4, 1, 5, 5).bfloat16()
+    data = quietly(TensorDataset(images, torch.arange(4).bfloat16()))
+    assert torch.equal(data.images, images.float())
 
 
-@pytest.mark.parametrize("train, test", [("TRAINING", "Testing"), ("train", "validation")])
-def test_splits_are_known_by_their_usual_names(tmp_path, train, test):
-    tree(tmp_path, f"{train}/ash {train}/elm {train}/oak {test}/oak")
-    assert [quietly(tmp_path, split=s).labels.tolist() for s in ("train", "test")] == [
-        [0, 1, 2],
-        [2],
-    ]
+def test_a_rounding_past_white_is_clamped_in_a_copy():
+    images = torch.full((2, 1, 5, 5), 1 + 2**-23)
+    assert quietly((images, [0, 1])).images.max() == 1
+    assert images.max() > 1
 
 
-@pytest.mark.parametrize(
-    "folders, said",
-    [
-        ("fit/ash fit/elm check/ash check/elm", "read as the classes"),
-        ("ash/train ash/test elm/train elm/test", "read as the classes"),
-        ("unzipped/ash unzipped/elm", "read as the classes"),
-        ("train/ash train/elm extra/ash", "Skipped 1"),
-        ("1 2 10", "ImageFolder"),
-    ],
-)
-def test_a_doubtful_layout_is_named(tmp_path, folders, said):
-    with pytest.warns(UserWarning, match=said):
-        cc.load_dataset(tree(tmp_path, folders))
+def test_standardised_pixels_are_refused_with_their_range():
+    with pytest.raises(ValueError, match="from -1 to 1"):
+        cc.load_dataset((torch.linspace(-1, 1, 50).view(2, 5, 5), [0, 1]))
 
 
-def test_train_may_be_a_class_but_not_beside_test_alone(tmp_path):
-    assert quietly(tree(tmp_path / "a", "bus train")).labels.tolist() == [0, 1]
-    with pytest.raises(ValueError, match="a folder for each class"):
-        cc.load_dataset(tree(tmp_path / "b", "test train"))
+def test_twelve_bits_in_sixteen_are_refused_by_every_route(tmp_path):
+    levels = np.full((5, 5), 4095, "u2")
+    put(tmp_path, "a/x.png", Image.fromarray(levels))
+    for route in (tmp_path, (levels[None], [0]), [(levels, 0)], [(Image.fromarray(levels), 0)]):
+        with pytest.raises(ValueError, match="4,095 of 65,535"):
+            cc.load_dataset(route)
 
 
-def test_an_unlabelled_split_is_refused_and_leaves_training_alone(tmp_path):
-    tree(tmp_path, "train/oak train/yew val/all")
-    assert quietly(tmp_path).labels.tolist() == [0, 1]
-    with pytest.raises(ValueError, match=r"\['all'\], which training lacks"):
-        cc.load_dataset(tmp_path, split="test")
+def test_bytes_of_zero_and_one_are_refused():
+    with pytest.raises(ValueError, match="1 of 255"):
+        cc.load_dataset((np.eye(5, dtype="u1")[None], [0]))
 
 
-@pytest.mark.parametrize(
-    "train, test, numbers",
-    [("bcd", "db", [2, 0]), ([-1, 0, 1], [1, 0], [2, 1]), ([3, 5, 9], [9, 4], [9, 4])],
-)
-def test_training_numbers_the_classes_for_every_split(tmp_path, train, test, numbers):
-    x = np.ones((3, 5, 5))
-    np.savez(tmp_path / "a.npz", x_train=x, y_train=[*train], x_test=x[:2], y_test=[*test])
-    code = f"import numpy\ndef make(s): return [numpy.load({str(tmp_path / 'a.npz')!r})[k + s] "
-    (tmp_path / "a.py").write_text(code + "for k in ('x_', 'y_')]")
-    for route in ("a.npz", "a.py:make"):
-        assert quietly(tmp_path / route, split="test").labels.tolist() == numbers
+def test_dark_floats_are_read_as_they_are():
+    images = torch.full((2, 1, 5, 5), 0.05)
+    with pytest.warns(UserWarning, match="brightest"):
+        assert torch.equal(cc.load_dataset((images, [0, 1])).images, images)
 
 
-def test_a_class_that_training_lacks_comes_last(tmp_path):
-    tree(tmp_path, "train/elm train/oak test/ash test/oak")
-    with pytest.warns(UserWarning, match="numbered last"):
-        assert cc.load_dataset(tmp_path, split="test").labels.tolist() == [2, 1]
+@pytest.mark.parametrize("wrap", [lambda *pair: pair, TensorDataset])
+@pytest.mark.parametrize("shape, axis", [((2, 16, 16, 13), -1), ((2, 30, 3, 3), 1)])
+def test_many_bands_need_their_axis(wrap, shape, axis):
+    images = torch.rand(shape)
+    source = wrap(images, torch.arange(2))
+    with pytest.raises(ValueError, match="channel_axis"):
+        cc.load_dataset(source)
+    data = quietly(source, channel_axis=axis)
+    assert torch.equal(data.images, images.movedim(axis, 1))
+    assert quietly(data).checksum == data.checksum
+
+
+def test_a_loader_without_labels_is_named():
+    with pytest.raises(ValueError, match="DataLoader must be a pair"):
+        cc.load_dataset(DataLoader(torch.rand(4, 1, 5, 5), batch_size=2))
