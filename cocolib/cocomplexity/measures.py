@@ -4,190 +4,165 @@ Each takes a maximum over the networks of an ensemble on a batch of `m` images o
 averages over `batches`. Images are drawn from the given pool, with replacement. A finite ensemble
 gives a lower bound on the measure of the whole architecture. `cocolib.exact` has the same measures
 as fractions, for small domains.
+
+The networks of `Ensemble.random` are first balanced on the pool, unless they were drawn with
+``balance=False``. An estimate's error covers both the batches and the pool, as a sample of images
+like its own. With ``pool_error=False`` it is over the batches alone, which is right where the pool
+is the whole population. Neither covers another draw of networks.
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from cocolib.cocomplexity.pruning import Pairs, Race
-from cocolib.core.checks import as_images, as_labels, choice, count, probability
+from cocolib.cocomplexity import intervals
+from cocolib.cocomplexity.pruning import Race
+from cocolib.cocomplexity.sampling import PairCounter, TransformedPool, UnlikePairs, batch_signs
+from cocolib.core.checks import count, probability
+from cocolib.core.contract.arrays import as_inputs
 from cocolib.core.estimate import Estimate
 from cocolib.core.progress import counted
-from cocolib.core.seeds import derive, generator
-from cocolib.data import transforms
+from cocolib.core.seeds import derive
 from cocolib.data.transforms import Transform
-from cocolib.ensemble import Ensemble, SignTable
+from cocolib.ensemble import Ensemble
 
-_CELLS, _PIXELS, _PAIRS = 2**24, 2**22, 2**13  # held at once; a cell is a network on an image
-_GLANCE = 32  # images that show whether all networks are constant
-PAIRS = "original", "exchangeable"
-"""Whether a pair is ``(z, τ(z))``, as in the paper's section 4.1, or ``(τ(z), τ'(z))``."""
-
-
-def _picks(images: Tensor, seed: int, m: int) -> Tensor:
-    return torch.randint(len(images), (m,), generator=generator(seed, "images"))
+_MOST_SIGNS = 2**24  # that are held at once
+_MOST_TERMS = 2**13  # of a sum over a batch, that are held at once
+_PAIRS_WORTH_A_PILOT = 256
+_CONSTANCY_INPUTS = 32  # that show whether all networks are constant
 
 
-def moved_pairs(images: Tensor, transform: Transform, seed: int, m: int) -> tuple[Tensor, Tensor]:
-    """The indices of `m` images drawn from a pool, and those images transformed."""
-    picks = _picks(images, seed, m)
-    return picks, transforms.apply(transform, images[picks], seed=derive(seed, "moves"))
+class _Space:
+    """An ensemble as a measure uses it: balanced if it is to be, with its signs on the pool."""
 
-
-def whole_pairs(images: Tensor, transform: Transform, seed: int, m: int, pairs: str) -> Tensor:
-    """The pairs that `invariance` draws from this seed, shaped (m, 2, channels, height, width)."""
-    if choice("pairs", pairs, PAIRS) == "original":
-        picks, moved = moved_pairs(images, transform, seed, m)
-        return torch.stack([images[picks], moved], 1)
-    twice = images[_picks(images, seed, m).repeat_interleave(2)]
-    return transforms.apply(transform, twice, seed=derive(seed, "moves")).unflatten(0, (m, 2))
-
-
-def batch_signs(seed: int, batch: int, m: int) -> tuple[torch.Generator, Tensor]:
-    """A batch's generator, after it has drawn the batch's random signs."""
-    rng = generator(seed, "batch", batch)
-    return rng, 2 * torch.randint(2, (m,), generator=rng).float() - 1
-
-
-def unlike_pairs(
-    labels: Any, n: int
-) -> Callable[[torch.Generator, int, bool], tuple[Tensor, Tensor]]:
-    """A function of (generator, m, anchored) that draws pairs of indices from different classes."""
-    classes = as_labels(labels, n)
-    sizes, order = classes.bincount(), classes.argsort(stable=True)
-    if len(sizes) < 2:
-        raise ValueError("dissociation pairs images of different classes, but all labels are equal")
-    starts = sizes.cumsum(0) - sizes
-
-    def draw(rng: torch.Generator, m: int, anchored: bool) -> tuple[Tensor, Tensor]:
-        first = torch.randint(n, (1 if anchored else m,), generator=rng).expand(m)
-        size, start = sizes[classes[first]], starts[classes[first]]
-        place = (torch.rand(m, generator=rng, dtype=torch.float64) * (n - size)).long()
-        return first, order[place + size * (place >= start)]
-
-    return draw
-
-
-def rate(draws: Iterable[float], m: int, pool: int) -> Estimate:
-    """The estimate from batches that each give a share of `m` pairs, drawn from so many images."""
-    estimate = Estimate.of_rate(draws, trials=m)
-    if 4 * pool < min(m * len(estimate.draws), 40_000):  # the pool's own error is then the larger
-        warnings.warn(
-            f"The pairs come from only {pool:,} images, and the interval is for those. On other "
-            f"images like them the rate may differ by up to about {pool**-0.5:.2g}.",
-            stacklevel=3,
-        )
-    return estimate
-
-
-class _Sample:
-    """Checked arguments, and an ensemble's signs on the pool."""
-
-    def __init__(
-        self, space: Ensemble, images: Any, m: int, batches: int, pairs: str = "original"
-    ) -> None:
-        if not isinstance(space, Ensemble):
+    def __init__(self, ensemble: Ensemble, images: Any) -> None:
+        if not isinstance(ensemble, Ensemble):
             raise ValueError(
-                f"expected an Ensemble, such as Ensemble([network]); got a {type(space).__name__}"
+                "expected an Ensemble, such as Ensemble([network]); "
+                f"got a {type(ensemble).__name__}"
             )
-        self.m, self.batches = count(m, "m"), count(batches, "batches")
-        self.space, self.everyone = space, torch.arange(len(space))
-        self.table: SignTable = space.table(as_images(images))
-        self.n = len(self.table.images)
-        self.sides = 1 if choice("pairs", pairs, PAIRS) == "original" else 2
-        """How many images of a pair are transformed."""
+        inputs = as_inputs(images)
+        self.ensemble = ensemble.balanced_on(inputs)
+        self.table = self.ensemble.table(inputs)
+        self.everyone = torch.arange(len(ensemble))
+        self.pool_size = len(inputs)
 
-    def picks(self, rng: torch.Generator) -> Tensor:
-        return torch.randint(self.n, (self.m,), generator=rng)
+    def picks(self, rng: torch.Generator, m: int) -> Tensor:
+        """The indices of `m` inputs, drawn with replacement."""
+        return torch.randint(self.pool_size, (m,), generator=rng)
 
-    def products(self, networks: Tensor, *picks: Tensor) -> Tensor:
-        """f(z) for one list of images, f(z)f(z') for two, shaped (networks, images)."""
-        signs = self.table.signs(networks, torch.cat(picks)).split(len(picks[0]), 1)
-        return (signs[0] if len(picks) == 1 else signs[0] * signs[1]).float()
+    def products(self, networks: Tensor, sides: list[Tensor]) -> Tensor:
+        """f(z) for one list of indices, or f(z) f(z') for two, shaped (networks, terms)."""
+        signs = self.table.signs(networks, torch.cat(sides)).split(len(sides[0]), 1)
+        return (signs[0] if len(sides) == 1 else signs[0] * signs[1]).float()
 
-    def best_fit(self, noise: Tensor, *picks: Tensor, times: "_Sample | None" = None) -> float:
-        """The largest inner product of the noise with a network's `products`, `times` another's."""
-        others = len(times.space) if times else 1
-        step, totals = min(_PAIRS, _CELLS // max(len(self.space), others)), []
-        for networks in self.everyone.split(_CELLS // others):
-            total: Any = 0
-            for weights, *part in zip(*(x.split(step) for x in (noise, *picks)), strict=True):
-                weights = (times.products(times.everyone, *part) * weights).T if times else weights
-                total += self.products(networks, *part) @ weights
-            totals.append(float(total.max()))
-        return max(totals)
+    def best_fit(self, noise: Tensor, sides: list[Tensor], times: "_Space | None" = None) -> float:
+        """The largest mean of the noise times a network's `products`.
 
-    def pairs(self, transform: Transform, seed: int, size: int) -> Pairs:
-        """Draw images, and return a counter of disagreements. Many are transformed at each use."""
-        pool, moves, sides = self.table.images, derive(seed, "moves"), self.sides
-        step = max(1, min(_PAIRS, _PIXELS // pool[0].numel()))
-        parts = _picks(pool, seed, size).repeat_interleave(sides).split(sides * step)
-        kept = [transforms.apply(transform, pool[parts[0]], seed=moves)] if size <= step else []
+        Given a second space, the maximum is also over its networks, whose products join in.
+        """
+        partners = 1 if times is None else len(times.everyone)
+        step = min(_MOST_TERMS, _MOST_SIGNS // max(len(self.everyone), partners))
+        maxima = []
+        for networks in self.everyone.split(_MOST_SIGNS // partners):
+            sums = noise.new_zeros(len(networks), partners)
+            for start in range(0, len(noise), step):
+                part = [side[start : start + step] for side in sides]
+                weights = noise[None, start : start + step]
+                if times is not None:
+                    weights = weights * times.products(times.everyone, part)
+                sums += self.products(networks, part) @ weights.T
+            maxima.append(float(sums.max()))
+        return max(maxima) / len(noise)
 
-        def disagreements(networks: Tensor, span: slice) -> Tensor:
-            wanted, total = range(size)[span], torch.zeros_like(networks)
-            with closing(transforms.in_parts(transform, pool, parts, seed=moves)) as afresh:
-                firsts = range(0, wanted.stop, step)
-                for first, picks, moved in zip(firsts, parts, kept or afresh, strict=False):
-                    inside = slice(
-                        sides * max(wanted.start - first, 0), sides * (wanted.stop - first)
-                    )
-                    if not len(picks[inside]):
-                        continue
-                    after = self.space.evaluate(networks, moved[inside])
-                    if sides == 2:
-                        before, after = after[:, ::2], after[:, 1::2]
-                    else:
-                        before = self.table.signs(networks, picks[inside])
-                    total += (before != after).sum(1)
-            return total
+    def counter(self, pool: TransformedPool, seed: int, size: int) -> PairCounter:
+        """A fresh sample of so many pairs."""
+        return PairCounter(self.ensemble, self.table, pool, seed, size)
 
-        return disagreements
+    def counters(
+        self, pool: TransformedPool, seed: int, m: int, batches: int
+    ) -> Iterator[PairCounter]:
+        """The sample of each batch."""
+        for batch in counted(range(batches), batches, "batches"):
+            yield self.counter(pool, derive(seed, "batch", batch), m)
 
-    def each_batch(self) -> Iterator[int]:
-        return counted(range(self.batches), self.batches, "batches")
-
-    def batches_of_pairs(self, transform: Transform, seed: int) -> Iterator[Pairs]:
-        seeds = (derive(seed, "batch", batch) for batch in self.each_batch())
-        return (self.pairs(transform, own, self.m) for own in seeds)
-
-    def fit_noise(self, seed: int, draw: Callable[[torch.Generator, Tensor], float]) -> Estimate:
-        """Average ``draw(generator, random signs) / m`` over the batches."""
-        draws = [draw(*batch_signs(seed, b, self.m)) / self.m for b in self.each_batch()]
-        self.warn_if_constant(stacklevel=4)
-        return Estimate.of(draws)
-
-    def warn_if_constant(self, stacklevel: int = 3) -> None:
-        if self.sides == 2 and self.table.all_constant():  # such pairs leave the table empty
-            self.table.signs(self.everyone, torch.linspace(0, self.n - 1, _GLANCE).long())
+    def note_if_constant(self) -> None:
+        """Warn if given networks are all constant. Drawn ones are so only at the caller's wish."""
+        if self.ensemble.is_drawn or not self.table.all_constant():
+            return
+        spread = torch.linspace(0, self.pool_size - 1, _CONSTANCY_INPUTS).long()
+        self.table.signs(self.everyone, spread)
         if self.table.all_constant():
             warnings.warn(
-                "Every network gave one class to all the images it saw. A constant function is "
-                "perfectly invariant and fits no noise, so this estimate means little. Try more "
-                "networks, or Ensemble(..., fit_batch_norm=images).",
-                stacklevel=stacklevel,
+                "Every network gave one class to all the images it saw. The estimate is right for "
+                "them, but a constant function is perfectly invariant and fits no noise. To judge "
+                "an architecture, use Ensemble.random, whose networks are balanced.",
+                stacklevel=3,
             )
+
+
+def _fit_to_noise(
+    fit: Callable[[torch.Generator, Tensor], float],
+    *,
+    m: int,
+    batches: int,
+    seed: int,
+    pool_size: int | None,
+) -> Estimate:
+    """The mean of ``fit(generator, random signs)``, with the error of a pool if it has a size."""
+    m = count(m, "m")
+    batches = count(batches, "batches")
+    each_batch = counted(range(batches), batches, "batches")
+    estimate = Estimate.of([fit(*batch_signs(seed, batch, m)) for batch in each_batch])
+    if pool_size is None:
+        return estimate
+    return intervals.fit_with_pool_error(estimate, pool=pool_size)
 
 
 def rademacher(
-    space: Ensemble, images: Any, *, m: int = 1000, batches: int = 100, seed: int = 0
+    space: Ensemble,
+    images: Any,
+    *,
+    m: int = 1000,
+    batches: int = 100,
+    seed: int = 0,
+    pool_error: bool = True,
 ) -> Estimate:
     """Rademacher complexity, equation 1: ``E max_f (1/m) Σ σ_i f(z_i)``."""
-    s = _Sample(space, images, m, batches)
-    return s.fit_noise(seed, lambda rng, noise: s.best_fit(noise, s.picks(rng)))
+    f = _Space(space, images)
+
+    def fit(rng: torch.Generator, noise: Tensor) -> float:
+        return f.best_fit(noise, [f.picks(rng, len(noise))])
+
+    pool_size = f.pool_size if pool_error else None
+    estimate = _fit_to_noise(fit, m=m, batches=batches, seed=seed, pool_size=pool_size)
+    f.note_if_constant()
+    return estimate
 
 
 def correlated_rademacher(
-    space: Ensemble, images: Any, *, m: int = 1000, batches: int = 100, seed: int = 0
+    space: Ensemble,
+    images: Any,
+    *,
+    m: int = 1000,
+    batches: int = 100,
+    seed: int = 0,
+    pool_error: bool = True,
 ) -> Estimate:
     """Correlated Rademacher complexity, equation 2: ``½ E max_f (1/m) Σ σ_i f(z_i) f(z'_i)``."""
-    s = _Sample(space, images, m, batches)
-    return s.fit_noise(seed, lambda rng, noise: s.best_fit(noise, s.picks(rng), s.picks(rng)) / 2)
+    f = _Space(space, images)
+
+    def fit(rng: torch.Generator, noise: Tensor) -> float:
+        sides = [f.picks(rng, len(noise)), f.picks(rng, len(noise))]
+        return f.best_fit(noise, sides) / 2
+
+    pool_size = f.pool_size if pool_error else None
+    estimate = _fit_to_noise(fit, m=m, batches=batches, seed=seed, pool_size=pool_size)
+    f.note_if_constant()
+    return estimate
 
 
 def co_complexity(
@@ -198,12 +173,20 @@ def co_complexity(
     m: int = 1000,
     batches: int = 100,
     seed: int = 0,
+    pool_error: bool = True,
 ) -> Estimate:
     """Co-complexity, equation 3: ``½ E max_{f,g} (1/m) Σ σ_i f(z_i) f(z'_i) g(z_i) g(z'_i)``."""
-    f, g = (_Sample(networks, images, m, batches) for networks in (space, generators))
-    return f.fit_noise(
-        seed, lambda rng, noise: f.best_fit(noise, f.picks(rng), f.picks(rng), times=g) / 2
-    )
+    f = _Space(space, images)
+    g = _Space(generators, images)
+
+    def fit(rng: torch.Generator, noise: Tensor) -> float:
+        sides = [f.picks(rng, len(noise)), f.picks(rng, len(noise))]
+        return f.best_fit(noise, sides, times=g) / 2
+
+    pool_size = f.pool_size if pool_error else None
+    estimate = _fit_to_noise(fit, m=m, batches=batches, seed=seed, pool_size=pool_size)
+    f.note_if_constant()
+    return estimate
 
 
 def dissociation(
@@ -215,15 +198,24 @@ def dissociation(
     batches: int = 100,
     seed: int = 0,
     anchored: bool = False,
+    pool_error: bool = True,
 ) -> Estimate:
     """Dissociation co-complexity, equation 7: equation 2 on pairs from different classes.
 
     The paper asks for pairs that no invariance relates; a different class guarantees that. With
     ``anchored=True`` all pairs of a batch share their first image, which is equation 8.
     """
-    s = _Sample(space, images, m, batches)
-    pairs = unlike_pairs(labels, s.n)
-    return s.fit_noise(seed, lambda rng, noise: s.best_fit(noise, *pairs(rng, s.m, anchored)) / 2)
+    f = _Space(space, images)
+    pairs = UnlikePairs(labels, f.pool_size)
+
+    def fit(rng: torch.Generator, noise: Tensor) -> float:
+        sides = pairs.draw(rng, len(noise), anchored=anchored)
+        return f.best_fit(noise, list(sides)) / 2
+
+    pool_size = pairs.effective_pool if pool_error else None
+    estimate = _fit_to_noise(fit, m=m, batches=batches, seed=seed, pool_size=pool_size)
+    f.note_if_constant()
+    return estimate
 
 
 def disagreement_rates(
@@ -235,16 +227,21 @@ def disagreement_rates(
     batches: int = 100,
     seed: int = 0,
     pairs: str = "original",
+    channel_axis: int | None = None,
 ) -> Tensor:
     """The share of pairs on which each network changes its class, shaped (batches, networks).
 
     The pairs are those that `invariance` draws from the same seed.
     """
-    s = _Sample(space, images, m, batches, pairs)
-    samples = s.batches_of_pairs(transform, seed)
-    counts = torch.stack([sample(s.everyone, slice(None)) for sample in samples])
-    s.warn_if_constant()
-    return counts.double() / s.m
+    m = count(m, "m")
+    batches = count(batches, "batches")
+    f = _Space(space, images)
+    pool = TransformedPool(
+        f.ensemble, f.table.inputs, transform, pairs=pairs, channel_axis=channel_axis
+    )
+    counts = [counter(f.everyone, slice(None)) for counter in f.counters(pool, seed, m, batches)]
+    f.note_if_constant()
+    return torch.stack(counts).double() / m
 
 
 def invariance(
@@ -258,6 +255,8 @@ def invariance(
     pairs: str = "original",
     prune: bool = True,
     failure: float = 1e-3,
+    pool_error: bool = True,
+    channel_axis: int | None = None,
 ) -> Estimate:
     """Invariance co-complexity: ``E max_f (1/m) #{i : f(z_i) ≠ f(τ(z_i))}``.
 
@@ -268,25 +267,37 @@ def invariance(
     With `prune`, networks that are far behind are dropped early (see `pruning`). The chance that
     this changes any batch's maximum is at most `failure`, and a change can only lower the value.
 
-    >>> from cocolib import load_dataset, models
+    A maximum gains from the accidents of a small pool, so the interval reaches further down than
+    up. `channel_axis` says where the channels are, 1 or -1, if the images' shape leaves that open.
+
+    >>> from cocolib import load_dataset, models, transforms
     >>> space, digits = Ensemble.random(models.MLP, n=20, seed=0), load_dataset("mnist-sample")
     >>> turn = transforms.Rotation(0, 180)
     >>> fast = invariance(space, digits.images, turn, m=200, batches=5)
     >>> fast == invariance(space, digits.images, turn, m=200, batches=5, prune=False)
     True
     """
+    m = count(m, "m")
+    batches = count(batches, "batches")
     failure = probability(failure, "failure")
-    s = _Sample(space, images, m, batches, pairs)
-    if not prune or len(space) == 1 or s.m * s.batches < 256:  # too few pairs to repay a pilot
-        options: dict[str, Any] = {"m": m, "batches": batches, "seed": seed, "pairs": pairs}
-        rates = disagreement_rates(space, images, transform, **options)
-        return rate(rates.amax(1).tolist(), s.m, s.n)
+    f = _Space(space, images)
+    pool = TransformedPool(
+        f.ensemble, f.table.inputs, transform, pairs=pairs, channel_axis=channel_axis
+    )
 
-    def pilot(look: int, size: int) -> Pairs:
-        return s.pairs(transform, derive(seed, "pilot", look), size)
+    def pilot(look: int, size: int) -> PairCounter:
+        return f.counter(pool, derive(seed, "pilot", look), size)
 
-    race = Race(len(space), pilot, m=s.m, batches=s.batches, failure=failure)
-    samples = s.batches_of_pairs(transform, seed)
-    estimate = rate((race.largest(sample) / s.m for sample in samples), s.m, s.n)
-    s.warn_if_constant()
-    return estimate
+    counters = f.counters(pool, seed, m, batches)
+    if prune and len(space) > 1 and m * batches >= _PAIRS_WORTH_A_PILOT:
+        race = Race(len(space), pilot, m=m, batches=batches, failure=failure)
+        largest = [race.largest(counter) for counter in counters]
+    else:
+        largest = [int(counter(f.everyone, slice(None)).max()) for counter in counters]
+    f.note_if_constant()
+
+    estimate = Estimate.of_rate([changes / m for changes in largest], trials=m)
+    if not pool_error:
+        return estimate
+    bias = intervals.selection_bias(networks=len(space), m=m, pool=f.pool_size)
+    return intervals.rate_with_pool_error(estimate, pool=f.pool_size, bias=bias)

@@ -12,6 +12,8 @@ Shape = tuple[int, int, int, int]
 
 Sizes = tuple[int, ...]
 
+_FILTERS = "convolution", "turns", "scales"
+
 
 class Unsupported(Exception):
     """Why networks have no plan, or why a back end cannot run one."""
@@ -33,7 +35,7 @@ class Step(NamedTuple):
 
     kind: str
     shape: Shape
-    """Of the result."""
+    """The shape of the step's result."""
     tensors: tuple[Tensor, ...] = ()
     window: Sizes = (1, 1, 1)
     stride: Sizes = (1, 1, 1)
@@ -48,6 +50,11 @@ class Step(NamedTuple):
             shift = shift - gain * mean
         return gain, shift
 
+    def outline(self) -> object:
+        """All of the step but the numbers in its tensors."""
+        sizes = [tensor.shape for tensor in self.tensors]
+        return self.kind, self.shape, sizes, self.window, self.stride, self.padding
+
 
 class Plan(NamedTuple):
     """A chain of steps from inputs of one shape. Each tensor's first axis is over the networks."""
@@ -59,30 +66,36 @@ class Plan(NamedTuple):
     @classmethod
     def stack(cls, shape: Shape, chains: Sequence[Sequence[Step]]) -> "Plan":
         """Join the steps of single networks, which may differ only in their numbers."""
-
-        def outline(chain: Sequence[Step]) -> list[object]:
-            return [(s._replace(tensors=()), [t.shape for t in s.tensors]) for s in chain]
-
-        first = outline(chains[0])
-        if any(outline(chain) != first for chain in chains):
-            raise Unsupported("the networks differ in their layers")
-        steps = []
-        for column in zip(*chains, strict=True):
-            tensors = zip(*(step.tensors for step in column), strict=True)
-            stacked = (torch.stack([t.detach().cpu() for t in same]) for same in tensors)
-            steps.append(column[0]._replace(tensors=tuple(stacked)))
-        return cls(shape, tuple(steps), len(chains))
+        first = [step.outline() for step in chains[0]]
+        for chain in chains[1:]:
+            if [step.outline() for step in chain] != first:
+                raise Unsupported("the networks differ in their layers")
+        steps = tuple(_stacked(same_step) for same_step in zip(*chains, strict=True))
+        return cls(shape, steps, len(chains))
 
     def with_inputs(self) -> list[tuple[Step, Shape]]:
         """Each step, and the shape that it reads."""
-        shapes = self.shape, *(step.shape for step in self.steps)
+        shapes = [self.shape, *(step.shape for step in self.steps)]
         return list(zip(self.steps, shapes, strict=False))
 
     def work(self) -> int:
         """About how many multiply-adds one network takes for one image."""
-        weighted = (step for step in self.steps if step.kind in ("convolution", "turns", "scales"))
-        return sum(step.tensors[0][0].numel() * math.prod(step.shape[1:]) for step in weighted)
+        total = 0
+        for step in self.steps:
+            if step.kind in _FILTERS:
+                one_networks_weight = step.tensors[0][0]
+                total += one_networks_weight.numel() * math.prod(step.shape[1:])
+        return total
 
     def part(self, start: int, stop: int) -> "Plan":
+        """The plan of the steps from `start` to before `stop`."""
         shape = self.steps[start - 1].shape if start else self.shape
         return Plan(shape, self.steps[start:stop], self.networks)
+
+
+def _stacked(steps: Sequence[Step]) -> Step:
+    """One step that holds the tensors of the same step in each network."""
+    tensors = []
+    for same_tensor in zip(*(step.tensors for step in steps), strict=True):
+        tensors.append(torch.stack([tensor.detach().cpu() for tensor in same_tensor]))
+    return steps[0]._replace(tensors=tuple(tensors))

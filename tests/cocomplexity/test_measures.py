@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from torch import nn
 
 import cocolib as cc
-from cocolib.cocomplexity import measures
+from cocolib.cocomplexity import measures, sampling
 from cocolib.cocomplexity.pruning import Race, log_tail
-from cocolib.core.estimate import student_quantile
+from cocolib.cocomplexity.search import whole_pairs
 from cocolib.core.seeds import derive, generator
 from cocolib.data import transforms
 from cocolib.models import MLP
@@ -56,7 +57,9 @@ def estimate(name, space, generators, **options):
 def test_converges_to_the_exact_value_and_covers_it(as_networks, name):
     spaces = as_networks(PROBLEM.classifiers), as_networks(PROBLEM.generators)
     truth = float(getattr(PROBLEM.measures(4), name))
-    runs = [estimate(name, *spaces, m=4, batches=30, seed=seed) for seed in range(150)]
+    runs = [
+        estimate(name, *spaces, m=4, batches=30, seed=seed, pool_error=False) for seed in range(150)
+    ]
     pooled = cc.Estimate.of(np.concatenate([run.draws for run in runs]))
     assert abs(pooled.value - truth) < 3.5 * pooled.stderr < 0.025
     assert 0.88 <= np.mean([run.interval[0] <= truth <= run.interval[1] for run in runs]) < 1
@@ -65,7 +68,9 @@ def test_converges_to_the_exact_value_and_covers_it(as_networks, name):
 @torch.no_grad()
 def test_each_draw_is_that_of_a_plain_loop(digits):
     """The loop shares only the random streams with the library."""
-    space, others = (cc.Ensemble.random(MLP, 4, seed=seed, device="cpu") for seed in (0, 1))
+    space, others = (
+        cc.Ensemble.random(MLP, 4, seed=seed, balance=False, device="cpu") for seed in (0, 1)
+    )
     x, y, m = digits.images[:80], digits.labels[:80], 15
 
     def sign(network, image):
@@ -116,7 +121,10 @@ def test_known_answers_for_invariance(as_networks):
 def test_pruning_saves_work_and_changes_no_batch(digits, balanced):
     found = {}
     for prune in (True, False):
-        space = cc.Ensemble.random(MLP, 150, fit_batch_norm=digits.images if balanced else None)
+        fit = digits.images if balanced else None
+        space = cc.Ensemble.random(
+            MLP, 150, balance=False, fit_batch_norm=fit, centre_outputs=False
+        )
         r = cc.invariance(
             space, digits.images, transforms.Rotation(), m=400, batches=15, prune=prune
         )
@@ -147,11 +155,6 @@ def test_close_rivals_are_dropped_no_more_often_than_allowed():
     assert wrong <= 5
 
 
-@pytest.mark.parametrize("freedom", [1, 2, 9, 99, 5000])
-def test_student_quantile(freedom):
-    assert student_quantile(0.975, freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-4)
-
-
 def test_labels_of_any_kind_give_the_same_dissociation(digits):
     space, seven = cc.Ensemble.random(MLP, 10), (digits.labels == 7).numpy()
     kinds = digits.labels, np.where(seven, "seven", "a three"), 2.0 * seven - 1, seven.tolist()
@@ -161,7 +164,7 @@ def test_labels_of_any_kind_give_the_same_dissociation(digits):
 
 
 def test_constant_networks_draw_a_warning(as_networks):
-    with pytest.warns(UserWarning, match="means little"):
+    with pytest.warns(UserWarning, match="perfectly invariant"):
         cc.rademacher(as_networks([[1] * 5, [-1] * 5]), POOL, m=10, batches=2)
 
 
@@ -185,7 +188,7 @@ def test_bad_input_is_named(as_networks, options, cause):
 
 @pytest.mark.parametrize("move", [cc.transforms.Rotation(), lambda x: x * torch.rand_like(x) ** 9])
 def test_a_batch_is_held_in_parts_that_change_no_result(digits, monkeypatch, move):
-    space, others = (cc.Ensemble.random(cc.models.MLP, n, seed=n) for n in (12, 3))
+    space, others = (cc.Ensemble.random(MLP, n, seed=n, balance=False) for n in (12, 3))
     x, options, sizes = digits.images, {"m": 150, "batches": 2}, []
 
     def everything():
@@ -198,19 +201,117 @@ def test_a_batch_is_held_in_parts_that_change_no_result(digits, monkeypatch, mov
         ]
 
     whole, evaluate, state = everything(), space.evaluate, torch.get_rng_state()
-    monkeypatch.setattr(measures, "_PAIRS", 37)
+    monkeypatch.setattr(measures, "_MOST_TERMS", 37)
+    monkeypatch.setattr(sampling, "_MOST_PAIRS", 37)
     monkeypatch.setattr(space, "evaluate", lambda n, x: sizes.append(len(x)) or evaluate(n, x))
     assert everything() == whole and max(sizes) == 37
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_many_pairs_from_few_images_draw_a_warning(digits):
-    space, turn = cc.Ensemble.random(cc.models.MLP, 8), cc.transforms.Rotation()
-    with pytest.warns(UserWarning, match="only 20 images"):
-        cc.invariance(space, digits.images[::40], turn, m=100, batches=2)
-    with warnings.catch_warnings(action="error"):
-        same = cc.invariance(space, digits.images, lambda x: x, m=100, batches=2)
+def random_halves(points):
+    """Forty linear networks. On normal points each changes its class under `flip` half the time."""
+    weights = torch.randn(40, points.shape[1])
+    weights[:, points.shape[1] // 2 :] = 0
+    layers = [nn.Linear(points.shape[1], 1, bias=False) for _ in weights]
+    for layer, weight in zip(layers, weights, strict=True):
+        layer.weight.data = weight[None]
+    return cc.Ensemble(layers, device="cpu")
+
+
+def flip(rows):
+    return rows.flip(1)
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda space, x, **options: cc.invariance(space, x, flip, m=150, batches=4, **options),
+        lambda space, x, **options: cc.rademacher(space, x, m=50, batches=100, **options),
+    ],
+)
+def test_on_a_small_pool_the_interval_covers_the_populations_value(measure):
+    population = torch.randn(20_000, 40)
+    space = random_halves(population)
+    truth = np.mean([measure(space, population, seed=seed).value for seed in range(3)])
+    pools = population[: 12 * 10].split(10)
+
+    def covered(**options):
+        intervals = [measure(space, x, seed=i, **options).interval for i, x in enumerate(pools)]
+        return sum(low <= truth <= high for low, high in intervals)
+
+    assert covered() >= 11
+    assert covered(pool_error=False) <= 9
+
+
+def test_no_change_on_n_images_leaves_the_exact_binomial_limit(digits):
+    space = cc.Ensemble.random(MLP, 3)
+    same = cc.invariance(space, digits.images[::40], lambda x: x, m=500, batches=2)
+    assert same.interval == pytest.approx((0, 1 - 0.025 ** (1 / 20)), abs=1e-3)
+
+
+def test_the_error_over_batches_alone_ignores_the_pools_size(digits):
+    space = cc.Ensemble.random(MLP, 3)
+    same = cc.invariance(
+        space, digits.images[::40], lambda x: x, m=100, batches=2, pool_error=False
+    )
     assert same.interval == pytest.approx((0, 0.0188), abs=1e-4)
+
+
+class TakesBytesLast(nn.Module):
+    def __init__(self, network):
+        super().__init__()
+        self.network = network
+
+    def forward(self, x):
+        return self.network(x.permute(0, 3, 1, 2) / 255)
+
+
+def colour_network(channels=3):
+    layer = nn.Conv2d(channels, 2, 6, bias=False)
+    layer.weight.data -= layer.weight.data.mean((1, 2, 3), keepdim=True)
+    return nn.Sequential(layer, nn.Flatten())
+
+
+@pytest.mark.parametrize("turn", [transforms.Rotation(90), lambda x: x.rot90(1, (2, 3))])
+@pytest.mark.parametrize("form", ["bytes", "last", "bytes last", "for the network"])
+def test_a_transform_sees_standard_images_whatever_their_form(turn, form):
+    network = colour_network()
+    pixels = torch.randint(256, (60, 3, 6, 6), dtype=torch.uint8)
+    expected = cc.disagreement_rates(cc.Ensemble([network]), pixels / 255, turn, m=80, batches=2)
+    images = pixels / 255 if form == "last" else pixels
+    images = images if form == "bytes" else images.permute(0, 2, 3, 1)
+    space = cc.Ensemble([TakesBytesLast(network) if form == "for the network" else network])
+    assert expected.min() > 0.2
+    assert torch.equal(cc.disagreement_rates(space, images, turn, m=80, batches=2), expected)
+
+
+def test_bands_that_may_be_pixels_need_their_axis_stated():
+    network = colour_network(channels=12)
+    bands = torch.rand(60, 12, 6, 6)
+    options = {"transform": transforms.Rotation(90), "m": 80, "batches": 2}
+    expected = cc.invariance(cc.Ensemble([network]), bands, **options)
+    space = cc.Ensemble([TakesBytesLast(network)])
+    last = 255 * bands.permute(0, 2, 3, 1)
+    with pytest.raises(ValueError, match="channel_axis"):
+        cc.invariance(space, last, **options)
+    assert cc.invariance(space, last, channel_axis=-1, **options) == expected
+
+
+def test_the_users_transform_gets_three_axes_if_the_network_does():
+    shapes = set()
+
+    def backwards(sequence):
+        shapes.add(tuple(sequence.shape))
+        return sequence.flip(-1)
+
+    space = cc.Ensemble.random(lambda: nn.Conv1d(4, 2, 6), 3)
+    cc.invariance(space, torch.randn(30, 4, 6), backwards, m=10, batches=2)
+    assert shapes == {(1, 4, 6)}
+
+
+def test_an_unlabelled_image_is_no_class(as_networks):
+    with pytest.raises(ValueError, match="no label"):
+        cc.dissociation(as_networks(PROBLEM.classifiers), POOL, [-1, 0, 0, 0, 1, 1, 1, 1])
 
 
 @pytest.mark.parametrize(
@@ -242,14 +343,16 @@ def test_exchangeable_pairs_disagree_at_most_half_the_time():
         cc.invariance(space, zeros, torch.rand_like, pairs="both")
 
 
-@pytest.mark.parametrize("pairs", measures.PAIRS)
+@pytest.mark.parametrize("pairs", sampling.PAIRS)
 @pytest.mark.parametrize("held", [2**13, 70])
 def test_either_kind_of_pair_is_the_one_that_a_search_gets(digits, monkeypatch, pairs, held):
-    monkeypatch.setattr(measures, "_PAIRS", held)
-    space, turn = cc.Ensemble.random(cc.models.MLP, 30), transforms.Rotation()
+    monkeypatch.setattr(sampling, "_MOST_PAIRS", held)
+    space = cc.Ensemble.random(MLP, 30, balance=False)
+    turn = transforms.Rotation()
+    pool = sampling.TransformedPool(space, digits.images, turn, pairs=pairs, channel_axis=None)
     found = cc.invariance(space, digits.images, turn, m=300, batches=2, pairs=pairs)
     for batch, value in enumerate(found.draws):
-        both = measures.whole_pairs(digits.images, turn, derive(0, "batch", batch), 300, pairs)
+        both = whole_pairs(pool, space.convention(digits.images), derive(0, "batch", batch), 300)
         changed = space.signs(both[:, 0]) != space.signs(both[:, 1])
         assert value == changed.sum(1).max().item() / 300
 

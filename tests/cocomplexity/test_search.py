@@ -3,8 +3,7 @@ import torch
 from torch import nn
 
 import cocolib as cc
-from cocolib.cocomplexity import measures
-from cocolib.core.seeds import derive
+from cocolib.core.seeds import derive, generator
 
 
 def threshold():
@@ -19,7 +18,7 @@ def test_the_search_finds_the_best_threshold_on_a_line():
 
     found = cc.Search(threshold, lr=0.1, restarts=2).invariance(line, shift, **options)
     for batch, value in enumerate(found.draws):
-        picks, _ = measures.moved_pairs(line, shift, derive(0, "batch", batch), 100)
+        picks = torch.randint(500, (100,), generator=generator(derive(0, "batch", batch), "images"))
         x = line[picks].flatten()
         best = max(((x <= t) & (t < x + 0.25)).sum().item() for t in x) / 100
         assert best - 0.06 <= value <= best
@@ -66,3 +65,17 @@ def test_what_a_search_fits_to_exchangeable_pairs_is_lost_on_fresh_ones():
     searched, fresh = search.with_fresh_pairs(*given, **options)
     assert searched.value > 0.9 and 0.35 < fresh.value < 0.65
     assert searched == search.invariance(*given, **options)
+
+
+def test_a_search_reads_a_sigmoid_head_on_rows_of_a_table():
+    rows = torch.linspace(0.1, 1, 200)[:, None]
+    search = cc.Search(lambda: nn.Sequential(nn.Linear(1, 1), nn.Sigmoid()), steps=100, lr=0.1)
+    assert search.invariance(rows, torch.neg, m=40, batches=1).value == 1
+
+
+def test_the_interval_allows_for_a_memorised_pool():
+    """A linear map separates 8 points from their mirror images, and no large sample of them."""
+    search = cc.Search(lambda: nn.Linear(30, 1), steps=100, lr=0.05)
+    found = search.invariance(torch.randn(8, 30), lambda x: x.flip(1), m=200, batches=2)
+    assert found.value == 1
+    assert found.interval[0] < 0.5

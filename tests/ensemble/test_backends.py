@@ -1,7 +1,6 @@
 """Conformance: every back end gives the outputs of the plain modules."""
 
 import random
-import sys
 
 import pytest
 import torch
@@ -14,7 +13,7 @@ from cocolib.ensemble.backends.compiled import Program
 from cocolib.ensemble.backends.loop import Loop
 from cocolib.ensemble.backends.schedule import Schedule
 from cocolib.ensemble.backends.torch import Batch
-from cocolib.ensemble.tracing import plan_of
+from cocolib.ensemble.planning import plan_of
 from cocolib.models import ARCHITECTURES, CNN, MLP, SparseCNN
 from cocolib.models.equivariant import P4Conv, ScaleConv
 from cocolib.models.lenet import LENETS
@@ -40,11 +39,21 @@ def scrambled(network):
 def conforms(networks, x):
     chosen, plan = torch.tensor([2, 0]), plan_of(networks, x.shape[1:])
     expected = torch.stack([networks[i](x).flatten(1).T for i in chosen])
-    runners = [Loop(networks, x[:2]), Batch.load(plan, CPU), Program(plan, CPU)]
+    runners = [Batch(plan, CPU), Program(plan, CPU)]
     runners += [Program(plan, CPU, AVX2)] if "+avx2" in HOST.features else []
+    atol = 2e-5 * float(expected.abs().max())
     for runner in runners:
-        atol = 2e-5 * float(expected.abs().max())
         torch.testing.assert_close(runner.outputs(x, chosen), expected, rtol=0, atol=atol)
+
+
+@pytest.mark.parametrize("name", ["mlp", "cnn", "re-cnn"])
+@torch.no_grad()
+def test_the_loop_gives_the_outputs_of_the_plain_modules(name):
+    networks = [scrambled(BUILT_IN[name]()) for _ in range(2)]
+    x = torch.rand(37, 1, 28, 28)
+    expected = torch.stack([network(x).T for network in networks])
+    found = Loop(networks, x, CPU).logits(x, torch.arange(2))
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -104,7 +113,7 @@ def test_a_long_pass_is_cut_into_tiles_that_give_the_same_signs(monkeypatch):
         return outputs(self, images, networks)
 
     monkeypatch.setattr(Program, "outputs", watched)
-    monkeypatch.setattr(compiled, "_RESULTS", 2**13)
+    monkeypatch.setattr(compiled, "_MOST_RESULTS", 2**13)
     assert torch.equal(space.signs(images), whole) and whole.unique().tolist() == [-1, 1]
     a_task_each = Schedule.block * HOST.images * torch.get_num_threads()
     assert sum(sizes) == whole.numel() and max(sizes) <= max(2**12, a_task_each)
@@ -191,9 +200,8 @@ def test_classes_with_their_own_forward(factory):
 @torch.no_grad()
 def test_the_torch_back_end_in_any_chunks(budget):
     networks, x = [scrambled(CNN()) for _ in range(3)], torch.rand(19, 1, 28, 28)
-    found = Batch.of(networks, CPU).outputs(x, torch.arange(3), budget)
+    found = Batch(plan_of(networks, x.shape[1:]), CPU).outputs(x, torch.arange(3), budget)
     torch.testing.assert_close(found, torch.stack([n(x).T for n in networks]), rtol=0, atol=1e-4)
-    assert Batch.of([Tutorial().eval()], CPU) is None  # its steps depend on the images' size
 
 
 @pytest.mark.parametrize("target, instruction", [(NEON, "fmla\tv"), (AVX2, "vfmadd231ps\t%ymm")])
@@ -215,15 +223,3 @@ def test_no_maximum_or_relu_hides_a_nan(digits, backend, fault):
         network[4].weight.data *= 1e30
     with pytest.raises(ValueError, match="NaN"):
         cc.Ensemble([CNN(), network, CNN()], backend=backend).signs(digits.images[:5])
-
-
-def test_without_llvmlite_the_torch_back_end_runs(digits, monkeypatch):
-    expected = cc.Ensemble.random(CNN, 3, fit_batch_norm=digits.images[:30], device="cpu")
-    signs = expected.signs(digits.images[:30])
-    monkeypatch.delattr("cocolib.ensemble.backends.driver")
-    monkeypatch.delitem(sys.modules, "cocolib.ensemble.backends.driver")
-    monkeypatch.setitem(sys.modules, "llvmlite.binding", None)
-    space = cc.Ensemble.random(CNN, 3, fit_batch_norm=digits.images[:30], device="cpu")
-    assert torch.equal(space.signs(digits.images[:30]), signs)
-    assert space.backend == "torch" and "llvmlite" in space.why_not["compiled"]
-    assert expected.backend == "compiled"

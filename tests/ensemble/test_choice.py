@@ -138,7 +138,7 @@ def test_the_loop_takes_a_view_that_channels_last_would_break(digits):
 @pytest.mark.parametrize("name", ["mlp", "cnn", "se-cnn", "re-cnn"])
 def test_compiled_balancing_is_pytorchs_own(digits, name):
     x, make = digits.images[:20], cc.models.ARCHITECTURES[name]
-    space = cc.Ensemble.random(make, 10, fit_batch_norm=x, device="cpu")
+    space = cc.Ensemble.random(make, 10, fit_batch_norm=x, centre_outputs=False, device="cpu")
     plain = cc.Ensemble.random(make, 10, device="cpu").networks[9].train()
     for module in plain:
         module.momentum = 1.0
@@ -155,10 +155,13 @@ def test_a_network_with_no_batch_norm_is_balanced_by_its_biases(digits, bias):
         return nn.Sequential(*body, nn.Linear(216, 9, bias), nn.ReLU(), nn.Linear(9, 2, bias))
 
     x = digits.images[::8]
-    plain, fitted = (cc.Ensemble.random(make, 20, fit_batch_norm=fit) for fit in (None, x))
-    assert plain.signs(x).mean(1).abs().median() > 0.5 > fitted.signs(x).mean(1).abs().max()
+    plain = cc.Ensemble.random(make, 20)
+    fitted = cc.Ensemble.random(make, 20, fit_batch_norm=x, centre_outputs=False)
+    assert plain.signs(x).mean(1).abs().median() > 0.5
+    assert fitted.signs(x).mean(1).abs().max() < 0.5
     network = fitted.networks[0].cpu()
-    assert network[0](x).mean((0, 2, 3)).abs().max() < 1e-5 > network(x).mean(0).abs().max()
+    assert network[0](x).mean((0, 2, 3)).abs().max() < 1e-5
+    assert network(x).mean(0).abs().max() < 1e-5
 
 
 class Remembers(nn.Module):
@@ -204,3 +207,21 @@ def test_the_default_type_does_not_reach_the_kernel(digits, default):
     finally:
         torch.set_default_dtype(torch.float32)
     assert torch.equal(found, expected) and space.backend == "compiled"
+
+
+class AsksForATensor(nn.Linear):
+    standardises = False
+
+    def forward(self, x):
+        if self.standardises and torch.is_tensor(x):
+            x = (x - 0.5) / 0.3
+        return super().forward(x)
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_a_network_that_treats_the_stand_in_otherwise_is_found_anywhere(place):
+    networks = [AsksForATensor(6, 2) for _ in range(4)]
+    networks[place].standardises = True
+    x = torch.rand(100, 6)
+    expected = torch.stack([2.0 * network(x).argmax(1) - 1 for network in networks])
+    assert torch.equal(cc.Ensemble(networks).signs(x), expected)

@@ -1,4 +1,5 @@
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -124,7 +125,7 @@ def broken():
         (broken, "NaN"),
         (lambda: linear(10), "10 outputs"),
         (AlwaysRandom, "not a fixed function"),
-        (lambda: nn.Linear(5, 2), "fails on images shaped"),
+        (lambda: nn.Linear(5, 2), "fails on inputs of"),
         (lambda: "cnn", "must be an nn.Module"),
         (MLP(), "callable that makes a network"),
     ],
@@ -138,3 +139,98 @@ def test_identical_networks_draw_a_warning():
     network = MLP()
     with pytest.warns(UserWarning, match="same weights"):
         cc.Ensemble.random(lambda: network, 3)
+
+
+def test_a_factory_that_sets_a_seed_is_refused():
+    def make():
+        torch.manual_seed(1)
+        return MLP()
+
+    with pytest.raises(ValueError, match="sets a seed"):
+        cc.Ensemble.random(make, 3)
+
+
+def test_networks_that_a_factory_keeps_are_not_changed(digits):
+    kept = []
+
+    def make():
+        kept.append(MLP())
+        return kept[-1]
+
+    cc.Ensemble.random(make, 2, fit_batch_norm=digits.images[:20])
+    assert not any(network[2].running_mean.any() for network in kept)
+
+
+class Wrapped(nn.Module):
+    def __init__(self, wrap):
+        super().__init__()
+        self.layer = nn.Linear(5, 2)
+        self.wrap = wrap
+
+    def forward(self, x):
+        return self.wrap(self.layer(x))
+
+
+@pytest.mark.parametrize("wrap", [lambda y: (y,), lambda y: {"logits": y}, lambda y: y.softmax(1)])
+def test_wrapped_outputs_on_rows_of_a_table_are_compiled(wrap):
+    network = Wrapped(wrap)
+    rows = torch.randn(50, 5)
+    space = cc.Ensemble([network], device="cpu")
+    assert torch.equal(space.signs(rows)[0], 2.0 * network.layer(rows).argmax(1) - 1)
+    assert space.backend == "compiled"
+
+
+def test_each_network_is_read_by_its_own_head():
+    layer = nn.Linear(5, 1)
+    rows = torch.randn(50, 5)
+    signs = cc.Ensemble([layer, nn.Sequential(layer, nn.Sigmoid())]).signs(rows)
+    assert torch.equal(signs, layer(rows).sign().T.expand(2, -1))
+
+
+@pytest.mark.parametrize(
+    "make, inputs, backend",
+    [
+        (lambda: [nn.Conv1d(4, 2, 6)], torch.randn(30, 4, 6), "loop"),
+        (
+            lambda: [nn.BatchNorm1d(4), nn.Flatten(), nn.Linear(24, 2)],
+            torch.randn(30, 4, 6),
+            "torch",
+        ),
+        (lambda: [nn.Conv2d(12, 2, (6, 3))], torch.randn(30, 12, 6, 3), "compiled"),
+        (lambda: [nn.Flatten(), nn.Linear(108, 2)], torch.randn(30, 6, 6, 3), "compiled"),
+        (lambda: [nn.EmbeddingBag(9, 2)], torch.arange(90).view(30, 3) % 7, "loop"),
+    ],
+)
+def test_a_network_gets_its_inputs_as_they_are_given(make, inputs, backend):
+    network = nn.Sequential(*make(), nn.Flatten()).eval()
+    signs = cc.Ensemble([network], backend=backend, device="cpu").signs(inputs)
+    assert torch.equal(signs[0], 2.0 * network(inputs).argmax(1) - 1)
+
+
+def test_the_loop_leaves_the_weights_in_place_while_it_runs():
+    strides = set()
+
+    class Watched(nn.Conv2d):
+        def forward(self, x):
+            strides.add(self.weight.stride())
+            return super().forward(x)
+
+    network = nn.Sequential(Watched(3, 2, 4), nn.Flatten())
+    cc.Ensemble([network], backend="loop", device="cpu").signs(torch.rand(40, 3, 4, 4))
+    assert strides == {network[0].weight.stride()}
+
+
+@pytest.mark.parametrize("backend", ["auto", "loop"])
+def test_threads_that_share_an_ensemble_get_the_results_of_one(digits, backend):
+    def noisy(image):
+        return image + torch.randn_like(image)
+
+    def measure(space, seed):
+        return cc.invariance(space, digits.images[seed::10], noisy, m=20, batches=2, seed=seed)
+
+    def fresh():
+        return cc.Ensemble.random(MLP, 4, backend=backend)
+
+    expected = [measure(fresh(), seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(measure, [fresh()] * 4, range(4))) == expected

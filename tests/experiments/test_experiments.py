@@ -27,6 +27,53 @@ def test_replicates_draw_new_classes_that_all_architectures_share():
     assert {cell.classes for cell in units("invariance", replicates=3, classes="7,3")} == {(3, 7)}
 
 
+@pytest.fixture
+def own(tmp_path):
+    """The name of an architecture with ten outputs, whose large biases make it constant."""
+    source = """
+from torch import nn
+
+def make():
+    head = nn.Linear(784, 10)
+    nn.init.normal_(head.bias, std=1000)
+    return nn.Sequential(nn.Flatten(), head)
+"""
+    (tmp_path / "net.py").write_text(source)
+    return f"{tmp_path / 'net.py'}:make"
+
+
+def test_the_users_architecture_is_balanced_unless_they_say_otherwise(own):
+    given = {"architectures": own, "transforms": "rotation", "outputs": "3,7"}
+    (by_default,) = units("invariance", **given)[0].run("cpu")
+    (as_drawn,) = units("invariance", balanced=False, **given)[0].run("cpu")
+    assert as_drawn["value"] == 0
+    assert by_default["value"] > 0.3
+
+
+def test_a_built_in_architecture_beside_the_users_is_balanced_alike(own):
+    cell = units("invariance", architectures=["cnn", own], outputs="3,7")[0]
+    signs = cell.space("cpu").signs(cell.pool().images)
+    assert cell.architecture == "cnn"
+    assert signs.mean(1).abs().max() < 0.25
+
+
+def test_outputs_are_compared_on_their_own_classes(own):
+    cells = units("invariance", architectures=own, outputs="7,3", replicates=3)
+    assert {cell.classes for cell in cells} == {(3, 7)}
+
+
+def test_outputs_that_are_no_classes_need_the_classes_named(own):
+    with pytest.raises(ValueError, match="with `classes`"):
+        units("invariance", architectures=own, outputs="3,70")
+
+
+def test_only_the_named_data_sets_get_the_papers_fill():
+    cell = units("invariance")[0]
+    assert replace(cell, dataset="stl10").transform_named("rotation").fill == 0
+    assert cell.transform_named("rotation(0, 30, fill=1)").fill == 1
+    assert replace(cell, dataset="photos.npz").transform_named("rotation").fill is None
+
+
 def test_the_full_preset_has_each_published_cell_at_the_published_size():
     cells = units("invariance", "full", dataset="mnist-sample")
     sizes = [(cell.n_networks, cell.m, cell.batches) for cell in cells]

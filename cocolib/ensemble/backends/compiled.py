@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpy.typing as npt
@@ -10,26 +9,15 @@ import torch
 from torch import Tensor
 
 from cocolib.core.devices import together
+from cocolib.ensemble.backends import driver, jit
+from cocolib.ensemble.backends.runner import Tiling
+from cocolib.ensemble.backends.schedule import Schedule
 from cocolib.ensemble.plan import Plan, Unsupported
 
-if TYPE_CHECKING:
-    from cocolib.ensemble.backends.jit import Target
-
-_WORK = 2**35  # multiply-adds, about half a second, before a thread must hear an interrupt
-_RESULTS = 2**22  # numbers that are worth holding at once
-_LARGEST = 2**21  # rows in an activation: 256 MB on the widest processor
-_LAST = "softmax", "log_softmax"
-
-
-def _generator() -> tuple[Any, Any, Any]:
-    """The modules that need llvmlite."""
-    try:
-        from cocolib.ensemble.backends import driver, jit, schedule
-
-        driver.function()
-    except (ImportError, OSError, RuntimeError, AttributeError) as error:
-        raise Unsupported(f"llvmlite cannot be used: {error}") from error
-    return driver, jit, schedule
+_MOST_WORK = 2**35  # multiply-adds, about half a second, before a thread must hear an interrupt
+_MOST_RESULTS = 2**22  # numbers that are worth holding at once
+_MOST_ROWS = 2**21  # in an activation: 256 MB on the widest processor
+_SOFTMAXES = "softmax", "log_softmax"  # PyTorch applies these, after the generated code
 
 
 class Program:
@@ -37,69 +25,76 @@ class Program:
 
     @staticmethod
     def check(plan: Plan, device: torch.device) -> None:
+        """Raise `Unsupported` if this back end cannot run the plan on the device."""
         if device.type != "cpu":
             raise Unsupported("it runs on the CPU only")
-        if any(step.kind in _LAST for step in plan.steps[:-1]):
+        if any(step.kind in _SOFTMAXES for step in plan.steps[:-1]):
             raise Unsupported("it has a softmax only as the last step")
-        if max(map(math.prod, (plan.shape, *(step.shape for step in plan.steps)))) > _LARGEST:
-            raise Unsupported(f"a layer has more than {_LARGEST:,} outputs")
-        _generator()
+        shapes = [plan.shape, *(step.shape for step in plan.steps)]
+        if max(map(math.prod, shapes)) > _MOST_ROWS:
+            raise Unsupported(f"a layer has more than {_MOST_ROWS:,} outputs")
+        if not plan.steps:
+            raise Unsupported("the network has no layers")
 
-    def __init__(self, plan: Plan, device: torch.device, target: "Target | None" = None) -> None:
+    def __init__(self, plan: Plan, device: torch.device, target: jit.Target | None = None) -> None:
         self.check(plan, device)
-        self._driver, jit, schedule = _generator()
-        target = target or jit.host()
-        self._shape, self._networks, self._lanes = plan.shape, plan.networks, target.images
-        self._last, self._work = plan.steps[-1]._replace(tensors=()), plan.work()
-        self._schedule = schedule.Schedule(
-            plan.part(0, -1) if self._last.kind in _LAST else plan, target
+        last = plan.steps[-1]
+        self._softmax = last.kind if last.kind in _SOFTMAXES else None
+        self._input_shape = plan.shape
+        self._result_shape = last.shape
+        self._networks = plan.networks
+        self._work = max(plan.work(), 1)
+        self._schedule = Schedule(plan.part(0, -1) if self._softmax else plan, target or jit.host())
+        self._driver = driver.function()
+
+    def tiling(self, networks: int, inputs: int) -> Tiling:
+        """Tiles of whole tasks. `outputs` has threads of its own, so they come one at a time."""
+        threads = torch.get_num_threads()
+        lanes = self._schedule.lanes
+        block = self._schedule.block
+        evaluations = min(
+            threads * _MOST_WORK // self._work, _MOST_RESULTS // math.prod(self._result_shape)
         )
-
-    @classmethod
-    def load(cls, plan: Plan, device: torch.device) -> "Program":
-        return cls(plan, device)
-
-    def tile(self, images: int) -> tuple[int, int]:
-        """How many networks, and how many of so many images, to give `outputs` at once."""
-        threads, block = torch.get_num_threads(), self._schedule.block
-        size = min(threads * _WORK // max(self._work, 1), _RESULTS // math.prod(self._last.shape))
-        columns = min(images, self._lanes * max(size // (self._lanes * block), threads))
-        return block * max(size // (columns * block), 1), columns
+        tasks = max(evaluations // (lanes * block), threads)
+        tile_inputs = min(inputs, lanes * tasks)
+        blocks = max(evaluations // (tile_inputs * block), 1)
+        return Tiling(block * blocks, tile_inputs)
 
     def outputs(self, images: Tensor, networks: Tensor) -> Tensor:
         """The outputs of the networks with these indices, shaped (networks, outputs, images)."""
-        n, schedule, threads = len(images), self._schedule, torch.get_num_threads()
-        images = images.to("cpu", torch.float32).reshape(n, *self._shape).contiguous()
+        schedule = self._schedule
+        threads = torch.get_num_threads()
+        images = images.to("cpu", torch.float32).reshape(-1, *self._input_shape).contiguous()
         chosen = np.arange(self._networks, dtype=np.int64)[networks.numpy()]  # checks the indices
-        tasks = schedule.tasks(len(chosen), n, threads)
-        table = np.array(tasks, np.int64)
-        results = images.new_empty(len(chosen), *self._last.shape, n)
-        fields = self._driver.Pass(
+        tasks = np.array(schedule.tasks(len(chosen), len(images), threads), np.int64)
+        results = images.new_empty(len(chosen), *self._result_shape, len(images))
+        fields = driver.Pass(
             claimed=0,
-            tasks=table.ctypes.data,
+            tasks=tasks.ctypes.data,
             n_tasks=len(tasks),
             calls=schedule.calls.ctypes.data,
             n_calls=len(schedule.calls),
             n_shared=schedule.shared,
             group=schedule.group,
             networks=chosen.ctypes.data,
-            lanes=self._lanes,
+            lanes=schedule.lanes,
             images=images.data_ptr(),
-            n_images=n,
-            channels=self._shape[0],
-            positions=math.prod(self._shape[1:]),
+            n_images=len(images),
+            channels=self._input_shape[0],
+            positions=math.prod(self._input_shape[1:]),
             ends=schedule.ends,
             results=results.data_ptr(),
-            result_channels=self._last.shape[0],
-            result_positions=math.prod(self._last.shape[1:]),
+            result_channels=self._result_shape[0],
+            result_positions=math.prod(self._result_shape[1:]),
         )
         shared = np.array(fields, dtype=np.int64)
-        memory = images.new_empty(min(threads, len(tasks)), schedule.rows, self._lanes)
-        memory.numpy()[:, : math.prod(self._shape)] = 0  # for the lanes that a short row leaves
-        held = images, chosen, table, results  # an interrupt must not free them under a thread
-        together([functools.partial(self._run, shared, own, held) for own in memory])
-        last = self._last.kind
-        return (getattr(results, last)(1) if last in _LAST else results).flatten(1, 4)
+        memories = images.new_empty(min(threads, len(tasks)), schedule.rows, schedule.lanes)
+        memories.numpy()[:, : math.prod(self._input_shape)] = 0  # for lanes that no image fills
+        held = images, chosen, tasks, results  # an interrupt must not free them under a thread
+        together([functools.partial(self._run, shared, memory, held) for memory in memories])
+        if self._softmax:
+            results = getattr(results, self._softmax)(1)
+        return results.flatten(1, 4)
 
     def _run(self, shared: npt.NDArray[np.int64], memory: Tensor, _held: object) -> None:
-        self._driver.function()(shared.ctypes.data, memory.data_ptr())
+        self._driver(shared.ctypes.data, memory.data_ptr())

@@ -10,7 +10,6 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 
 from cocolib.ensemble.backends.jit import FLOAT, INT, Writer, host, loaded
@@ -107,5 +106,4 @@ def _source() -> Any:
 @functools.cache
 def function() -> Callable[[int, int], None]:
     """It takes the addresses of a `Pass` and of the thread's memory, and frees Python's lock."""
-    llvm.check_jit_execution()
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(loaded(_source(), host()))

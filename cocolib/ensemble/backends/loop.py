@@ -1,59 +1,123 @@
 """The loop: call each module itself. It runs any network, and needs no plan."""
 
-import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from cocolib.models.tools import agree, fixed_logits, logits
+from cocolib.core.contract.calling import Convention
+from cocolib.core.contract.classifier import FixedFunction
+from cocolib.core.contract.networks import has_lazy_layers
+from cocolib.core.contract.outputs import agree, outputs_of
+from cocolib.core.seeds import GLOBAL_GENERATORS, seeded
+from cocolib.ensemble.backends.runner import Tiling, as_logits
 
-_PIXELS = 2**17  # in a batch on the CPU, whose activations then stay near the cache
-_LEAST, _MOST = 8, 256  # images in a batch
+_CPU_PIXELS = 2**17  # in a batch, whose activations then stay near the cache
+_SMALLEST_BATCH = 8
+_LARGEST_BATCH = 256
+_CPU_TILE = 1024  # inputs
+_GPU_TILE = 16 * _CPU_TILE
 
 
-@contextlib.contextmanager
-def _channels_last(network: nn.Module) -> Iterator[None]:
-    weights = [layer.weight for layer in network.modules() if type(layer) is nn.Conv2d]
-    originals = [weight.data for weight in weights]
+class _ChannelsLast(nn.Module):
+    """A network that gets its images with the channels innermost in memory.
+
+    Their shape stays. Convolutions keep that order, in which a CPU runs them faster.
+    """
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Any:
+        return self.network(images.to(memory_format=torch.channels_last))
+
+
+class _Member:
+    """One network of the loop, which is checked on every batch to be a fixed function."""
+
+    def __init__(self, network: nn.Module, witnesses: Tensor) -> None:
+        self._plain = FixedFunction(network, witnesses)
+        self._channels_last = None
+        if _suits_channels_last(network, witnesses):
+            self._channels_last = FixedFunction(_ChannelsLast(network), witnesses)
+
+    def outputs(self, batch: Tensor) -> Tensor:
+        if self._channels_last is not None:
+            try:
+                return self._channels_last(batch)
+            except ValueError:  # if the fault is the network's own, the plain call names it
+                self._channels_last = None
+        return self._plain(batch)
+
+
+def _suits_channels_last(network: nn.Module, witnesses: Tensor) -> bool:
+    """Whether that order helps and does no harm. A ``view`` refuses it, and code may misread it."""
+    convolves = any(isinstance(module, nn.Conv2d) for module in network.modules())
+    if not (convolves and witnesses.is_cpu and witnesses.dim() == 4):
+        return False
+    expected = outputs_of(network, witnesses)
     try:
-        for weight in weights:
-            weight.data = weight.data.to(memory_format=torch.channels_last)
-        yield
-    finally:
-        for weight, original in zip(weights, originals, strict=True):
-            weight.data = original
+        found = outputs_of(_ChannelsLast(network), witnesses)
+    except ValueError:
+        return False
+    return agree(found, expected, expected)
 
 
 class Loop:
-    """Networks on images shaped like two `witnesses`, which show each to be a fixed function."""
+    """Networks that run one after another, each by its own convention.
 
-    def __init__(self, networks: Sequence[nn.Module], witnesses: Tensor) -> None:
-        self._networks, self._witnesses = networks, witnesses
-        self._alone: dict[int, list[Tensor]] = {}
-        fits = _PIXELS // math.prod(witnesses.shape[2:]) if witnesses.is_cpu else _MOST
-        self._batch = min(max(fits, _LEAST), _MOST)
-        self._layouts: dict[int, bool] = {}
+    Args:
+        networks: Private copies in evaluation mode.
+        inputs: Some inputs of the kind that they will get.
+        device: Where they run.
+        seed: For the weights of lazy layers.
+    """
 
-    def _takes_channels_last(self, index: int) -> bool:
-        """It is faster on a CPU, but a ``view`` refuses it, and other code may misread it."""
-        if index not in self._layouts:
-            network, self._layouts[index] = self._networks[index], False
-            expected = logits(network, self._witnesses)
-            with contextlib.suppress(Exception), _channels_last(network):
-                self._layouts[index] = agree(logits(network, self._witnesses), expected, expected)
-        return self._layouts[index]
+    def __init__(
+        self, networks: Sequence[nn.Module], inputs: Tensor, device: torch.device, seed: int = 0
+    ) -> None:
+        self.networks = networks
+        self.examples = inputs[[0, -1]]
+        self.device = device
+        self._seed = seed
+        self._conventions: dict[int, Convention] = {}
+        self._members: dict[int, _Member] = {}
+        for index, network in enumerate(networks):
+            if has_lazy_layers(network):
+                self.convention(index)  # which draws their weights
 
-    def _outputs(self, index: int, images: Tensor) -> Tensor:
-        network = self._networks[index].to(self._witnesses.device)
-        alone = self._alone.setdefault(index, [])
-        repays = self._witnesses.is_cpu and len(images) >= _LEAST
-        with contextlib.ExitStack() as layout:
-            if repays and self._takes_channels_last(index):
-                layout.enter_context(_channels_last(network))
-            return fixed_logits(network, images, self._witnesses, alone, batch=self._batch)
+    def convention(self, index: int) -> Convention:
+        """How the network with this index takes the inputs, and what it gives."""
+        if index not in self._conventions:
+            with seeded(self._seed, "lazy", index):
+                self._conventions[index] = Convention.of(self.networks[index].cpu(), self.examples)
+        return self._conventions[index]
 
-    def outputs(self, images: Tensor, networks: Tensor) -> Tensor:
-        """The outputs of the networks with these indices, shaped (networks, outputs, images)."""
-        return torch.stack([self._outputs(index, images).T for index in networks.tolist()])
+    def tiling(self, networks: int, inputs: int) -> Tiling:
+        """One network at a time, since they may differ in their number of outputs."""
+        return Tiling(1, _CPU_TILE if self.device.type == "cpu" else _GPU_TILE)
+
+    def logits(self, inputs: Tensor, networks: Tensor) -> Tensor:
+        """The logits of the networks with these indices, shaped (networks, outputs, inputs)."""
+        with GLOBAL_GENERATORS:
+            return torch.cat([self._logits(index, inputs) for index in networks.tolist()])
+
+    def _logits(self, index: int, inputs: Tensor) -> Tensor:
+        convention = self.convention(index)
+        network = self.networks[index].to(self.device)
+        if index not in self._members:
+            witnesses = convention.prepare(self.examples).to(self.device)
+            self._members[index] = _Member(network, witnesses)
+        prepared = convention.prepare(inputs)
+        batches = prepared.split(self._batch_size(prepared))
+        outputs = torch.cat([self._members[index].outputs(batch) for batch in batches])
+        return as_logits(outputs.T[None], convention.head)
+
+    def _batch_size(self, prepared: Tensor) -> int:
+        if self.device.type != "cpu":
+            return _LARGEST_BATCH
+        fitting = _CPU_PIXELS // math.prod(prepared.shape[2:])
+        return min(max(fitting, _SMALLEST_BATCH), _LARGEST_BATCH)

@@ -26,14 +26,9 @@ def patches(x: Tensor, *, window: Sizes, stride: Sizes, padding: Sizes) -> Tenso
     return windows.permute(0, 1, 5, 6, 2, 3, 4).flatten(1, 3).unsqueeze(2)
 
 
-def products(left: Tensor, right: Tensor) -> Tensor:
-    """``left @ right`` for two stacks of matrices."""
-    return torch.bmm(left, right)
-
-
 def mix(x: Tensor, weight: Tensor, *, maps: int = 1) -> Tensor:
     """A linear map of the channels. Each run of `maps` outputs becomes one channel."""
-    product = products(weight.reshape(len(x), -1, x.shape[1]), x.flatten(2))
+    product = torch.bmm(weight.reshape(len(x), -1, x.shape[1]), x.flatten(2))
     return product.view(len(weight), -1, maps * x.shape[2], *x.shape[3:])
 
 
@@ -53,13 +48,18 @@ def scale_convolution(x: Tensor, weight: Tensor) -> Tensor:
     networks, outputs, _, inputs, _ = weight.shape
     height, width, images = x.shape[3:]
     down, across = (profile_matrices(size, x.device) for size in (height, width))
-    x = x.expand(networks, -1, -1, -1, -1, -1).permute(2, 4, 0, 1, 3, 5).reshape(4, width, -1)
-    x = (across.flatten(1, 2) @ x).view(4, 4, width, networks, inputs, height, images)
-    x, down = x.permute(3, 0, 4, 1, 5, 2, 6), down.transpose(1, 2).flatten(2)
+
+    x = x.expand(networks, -1, -1, -1, -1, -1)
+    by_scale_and_column = x.permute(2, 4, 0, 1, 3, 5).reshape(4, width, -1)
+    filtered = across.flatten(1, 2) @ by_scale_and_column
+    filtered = filtered.view(4, 4, width, networks, inputs, height, images)
+    x = filtered.permute(3, 0, 4, 1, 5, 2, 6)  # network, scale, input, degree, row, column, image
+
+    down = down.transpose(1, 2).flatten(2)
     weight = weight.reshape(networks, 1, outputs * 4, inputs * 4)
     result = x.new_empty(networks, 4, outputs, height, width * images)
     for network, scale in itertools.product(range(networks), range(4)):  # each fits in the cache
-        mixed = products(weight[network], x[network, scale].reshape(1, inputs * 4, -1))
+        mixed = torch.bmm(weight[network], x[network, scale].reshape(1, inputs * 4, -1))
         mixed = mixed.view(outputs, 4 * height, -1)
         result[network, scale] = torch.bmm(down[scale].expand(outputs, -1, -1), mixed)
     return result.view(networks, 4, outputs, height, width, images).transpose(1, 2)
@@ -67,11 +67,10 @@ def scale_convolution(x: Tensor, weight: Tensor) -> Tensor:
 
 def pool(x: Tensor, *, window: Sizes, stride: Sizes) -> Tensor:
     """Maxima over windows of maps, rows and columns, one axis at a time."""
-    for axis in (2, 3, 4):
-        windows = x.unfold(axis, window[axis - 2], stride[axis - 2])
-        x, *others = (windows[..., offset] for offset in range(window[axis - 2]))
+    for axis, span, step in zip((2, 3, 4), window, stride, strict=True):
+        x, *others = x.unfold(axis, span, step).unbind(-1)
         if others:
-            x = torch.maximum(x, others.pop())
+            x = torch.maximum(x, others.pop())  # a new tensor, which the rest may overwrite
         for other in others:
             torch.maximum(x, other, out=x)
     return x
@@ -79,12 +78,14 @@ def pool(x: Tensor, *, window: Sizes, stride: Sizes) -> Tensor:
 
 def pad(x: Tensor, *, padding: Sizes, value: float) -> Tensor:
     """A border on both sides of the maps, rows and columns."""
-    return F.pad(x, (0, 0, *(size for size in padding[::-1] for _ in range(2))), value=value)
+    maps, rows, columns = padding
+    return F.pad(x, (0, 0, columns, columns, rows, rows, maps, maps), value=value)
 
 
 def mean_pool(x: Tensor, *, window: Sizes, stride: Sizes) -> Tensor:
     """Means over windows of rows and columns."""
-    return x.unfold(3, window[1], stride[1]).mean(-1).unfold(4, window[2], stride[2]).mean(-1)
+    over_rows = x.unfold(3, window[1], stride[1]).mean(-1)
+    return over_rows.unfold(4, window[2], stride[2]).mean(-1)
 
 
 def sort_by_window(x: Tensor, *, window: Sizes, stride: Sizes) -> Tensor:
@@ -94,7 +95,7 @@ def sort_by_window(x: Tensor, *, window: Sizes, stride: Sizes) -> Tensor:
 
 
 def pool_sorted(x: Tensor, *, places: int) -> Tensor:
-    """The maximum of those maps, in one pass over memory."""
+    """The maximum of the maps that `sort_by_window` stacked, in one pass over memory."""
     return x.unflatten(3, (places, -1)).amax(3)
 
 

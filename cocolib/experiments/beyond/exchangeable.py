@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from cocolib.cocomplexity import measures
-from cocolib.cocomplexity.search import Search, checked
-from cocolib.experiments.base import Count, Row, dataset, summary
+from cocolib.cocomplexity.sampling import PAIRS
+from cocolib.cocomplexity.search import Search, check_memory
+from cocolib.core.rows import as_row
+from cocolib.experiments.base import Count, Row, dataset
 from cocolib.experiments.cocomplexity import trial
 
 
@@ -26,13 +28,14 @@ class Pairing(trial.Trial):
         return self.cost(1000) + self.searching(self.steps)
 
     def run(self, device: str) -> list[Row]:
-        given = self.pool().images, trial.transform(self.transform)
-        options: dict[str, Any] = self.sampling() | {"pairs": self.pairs}
+        images = self.pool().images
+        move = self.transform_named(self.transform)
+        options: dict[str, Any] = self.estimating() | {"pairs": self.pairs, "channel_axis": 1}
+        sampled = measures.invariance(self.space(device), images, move, **options)
         search = Search(self.factory(), steps=self.steps, **self.options(device))
-        found = measures.invariance(self.space(device), *given, **options)
-        scores = found, *search.with_fresh_pairs(*given, **options)
-        names = "sampled", "searched", "fresh"
-        return [{"score": name, **summary(s)} for name, s in zip(names, scores, strict=True)]
+        searched, fresh = search.with_fresh_pairs(images, move, **options)
+        scores = {"sampled": sampled, "searched": searched, "fresh": fresh}
+        return [{"score": name, **as_row(score)} for name, score in scores.items()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +47,10 @@ class Parameters(trial.Parameters):
 
     def units(self) -> list[Pairing]:
         for name in self.dataset:
-            checked(dataset(name).images[:1], self.m)
+            check_memory(dataset(name).images, self.m)
         return [
             Pairing(**fields, transform=name, pairs=pairs, steps=self.steps)
             for fields in self.trials()
             for name in self.transforms
-            for pairs in measures.PAIRS
+            for pairs in PAIRS
         ]

@@ -22,7 +22,6 @@ Decided before the recorded run, which is the `full` preset with seed 0.
 import functools
 import itertools
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
@@ -36,6 +35,7 @@ from cocolib.core.seeds import derive, generator
 from cocolib.data import transforms
 from cocolib.data.datasets import Dataset
 from cocolib.ensemble import Ensemble
+from cocolib.ensemble.balancing import AllConstant
 from cocolib.experiments import base
 from cocolib.experiments.base import Count, DatasetName, Index, Row
 from cocolib.generalization.consistency import Baseline
@@ -134,18 +134,32 @@ class Network(base.Unit):
         return RecipeTrainer(protocol, sample, recipe, classes=10, seed=self.seed, device=device)
 
     def _at_initialisation(self, sample: Dataset, turn: transforms.Rotation, device: str) -> Row:
-        """The measures of "Co-complexity", on two classes of the training images."""
+        """The measures of "Co-complexity", on two classes of the training images.
+
+        The built-in networks are unbalanced, as in the paper. The user's own are balanced, and if
+        that is impossible their measures are missing.
+        """
         present = sample.labels.unique()
-        pair = present[torch.randperm(len(present), generator=generator(self.seed, "pair"))[:2]]
-        two, seed = sample.only(pair.tolist()), derive(self.seed, "random networks")
-        options: Row = {"seed": seed, "device": device, "outputs": tuple(pair.tolist())}
-        space = Ensemble.random(self.factory(), self.n_networks, **options)
+        order = torch.randperm(len(present), generator=generator(self.seed, "pair"))
+        first, second = present[order[:2]].tolist()
+        two = sample.only([first, second])
+        seed = derive(self.seed, "random networks")
+        space = Ensemble.random(
+            self.factory(),
+            self.n_networks,
+            seed=seed,
+            balance=usercode.is_own(self.architecture),
+            device=device,
+            outputs=(first, second),
+        )
         sampling: Row = {"m": self.m, "batches": 1, "seed": seed}
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a small pool
+        try:
             return {
                 "co_complexity": invariance(space, two.images, turn, **sampling).value,
                 "dissociation": dissociation(space, two.images, two.labels, **sampling).value,
             }
+        except AllConstant:
+            return {"co_complexity": math.nan, "dissociation": math.nan}
 
     def run(self, device: str) -> list[Row]:
         (sample, spare), test = self.images(), base.dataset(self.dataset, "test")

@@ -13,19 +13,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cocolib.cocomplexity.measures import disagreement_rates, dissociation
+from cocolib.cocomplexity.measures import dissociation
+from cocolib.core import usercode
+from cocolib.core.contract.networks import batch_norms, start_training
 from cocolib.core.seeds import derive, generator, seeded
 from cocolib.data import transforms
 from cocolib.ensemble import Ensemble
 from cocolib.experiments import base
 from cocolib.experiments.base import Count, Row
 from cocolib.experiments.cocomplexity import trial
-from cocolib.models.tools import has_batch_norm, logits
 
 PLAIN = "plain"
 """The control task. Its measures are means over the transforms."""
 
-_BATCH, _TEST_IMAGES = 25, 1000
+_BATCH = 25
+_TEST_IMAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -55,37 +57,39 @@ class Candidate(trial.Trial):
         picks = torch.randperm(len(data), generator=generator(seed))[:size]
         images = data.images[picks]
         if task != PLAIN:
-            images = transforms.apply(trial.transform(task), images, seed=derive(seed, task))
+            images = transforms.apply(self.transform_named(task), images, seed=derive(seed, task))
         return images, 2.0 * (data.labels[picks] == self.classes[1]) - 1
 
     def _rates(self, space: Ensemble, images: Tensor, task: str) -> Tensor:
         """Shaped (transforms, batches, networks)."""
-        moves = map(trial.transform, self.transforms if task == PLAIN else [task])
-        return torch.stack([disagreement_rates(space, images, t, **self.sampling()) for t in moves])
+        moves = map(self.transform_named, self.transforms if task == PLAIN else [task])
+        return torch.stack([self.rates(space, images, move) for move in moves])
 
     @torch.enable_grad()
     def _trained(self, images: Tensor, signs: Tensor, device: str) -> Ensemble:
         """Adam on the logistic loss, with a rate that falls from 0.01 to 0, and no regulariser."""
         space = replace(self, n_networks=1, balanced=False).space(device)
-        space.signs(images[:2])  # lazy layers get their weights
-        (network := space.networks[0]).train()
-        images, signs = images.to(space.device), signs.to(space.device)
+        convention = space.convention(images)  # lazy layers get their weights
+        network = space.networks[0].to(space.device)
+        start_training(network)
+        prepared = convention.prepare(images).to(space.device)
+        signs = signs.to(space.device)
         optimiser = torch.optim.Adam(network.parameters(), fused=True)
         with seeded(self.seed, "training", self.replicate, device=space.device):
             for step in range(self.steps):
                 picks = torch.randperm(len(signs))[:_BATCH]
-                margins = space.margins(logits(network, images[picks]).T[None])[0]
+                margins = space.margins(convention.logits(network, prepared[picks]))
                 optimiser.zero_grad()
                 F.softplus(-signs[picks] * margins).mean().backward()
                 optimiser.param_groups[0]["lr"] = 0.01 * (1 - step / self.steps)
                 optimiser.step()
-        fit = images if has_batch_norm(network) else None  # its running means lag behind
-        return Ensemble([network], fit_batch_norm=fit, **self.options(device))
+        fit = images if batch_norms(network) else None  # its running means lag behind
+        return Ensemble([network], fit_batch_norm=fit, centre_outputs=False, **self.options(device))
 
     def _at_initialisation(self, images: Tensor, labels: Tensor, device: str) -> dict[str, Row]:
         space = replace(self, balanced=False).space(device)
-        fits = has_batch_norm(space.networks[0])
-        even = replace(self, balanced=True).space(device) if fits else None
+        can_balance = batch_norms(space.networks[0]) or usercode.is_own(self.architecture)
+        even = replace(self, balanced=True).space(device) if can_balance else None
         found = {}
         for task in self.transforms:
             rates = self._rates(space, images, task)
@@ -121,6 +125,7 @@ class Candidate(trial.Trial):
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
     main = "gap", "gap", ""
+    balances_own = False  # every candidate is measured both ways
     counts = trial.Parameters.counts | {"steps": "step"}
 
     sizes: tuple[Count, ...]

@@ -8,8 +8,10 @@ architectures alike, and the search separates that pair by more than 0.03.
 from dataclasses import dataclass
 
 from cocolib.cocomplexity import measures
-from cocolib.cocomplexity.search import Search, checked
-from cocolib.experiments.base import Count, Row, dataset, summary
+from cocolib.cocomplexity.search import Search, check_memory
+from cocolib.core.estimate import Estimate
+from cocolib.core.rows import as_row
+from cocolib.experiments.base import Count, Row, dataset
 from cocolib.experiments.cocomplexity import trial
 
 
@@ -26,14 +28,29 @@ class Climb(trial.Trial):
         return self.cost(1000) + 1.25 * self.searching(self.steps)
 
     def run(self, device: str) -> list[Row]:
-        pool, sampling = self.pool(), self.sampling()
-        name = "invariance" if self.transform else "dissociation"
-        given = pool.images, trial.transform(self.transform) if self.transform else pool.labels
-        found = {0: getattr(measures, name)(self.space(device), *given, **sampling)}
+        by_steps = {0: self._sampled(device)}
         for steps in (max(1, self.steps // 4), self.steps):
-            search = Search(self.factory(), steps=steps, **self.options(device))
-            found[steps] = getattr(search, name)(*given, **sampling)
-        return [{"measure": name, "climbed": n, **summary(value)} for n, value in found.items()]
+            by_steps[steps] = self._searched(steps, device)
+        measure = "invariance" if self.transform else "dissociation"
+        return [
+            {"measure": measure, "climbed": steps, **as_row(estimate)}
+            for steps, estimate in by_steps.items()
+        ]
+
+    def _sampled(self, device: str) -> Estimate:
+        space = self.space(device)
+        pool = self.pool()
+        if self.transform:
+            return self.invariance(space, pool.images, self.transform_named(self.transform))
+        return measures.dissociation(space, pool.images, pool.labels, **self.estimating())
+
+    def _searched(self, steps: int, device: str) -> Estimate:
+        search = Search(self.factory(), steps=steps, **self.options(device))
+        pool = self.pool()
+        if self.transform:
+            move = self.transform_named(self.transform)
+            return search.invariance(pool.images, move, channel_axis=1, **self.estimating())
+        return search.dissociation(pool.images, pool.labels, **self.estimating())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +62,7 @@ class Parameters(trial.Parameters):
 
     def units(self) -> list[Climb]:
         for name in self.dataset:
-            checked(dataset(name).images[:1], self.m)
+            check_memory(dataset(name).images, self.m)
         return [
             Climb(**fields, transform=name, steps=self.steps)
             for fields in self.trials()

@@ -7,9 +7,9 @@ smaller of its neighbours. Each is judged by its interval over replicates, as in
 
 from dataclasses import dataclass
 
-from cocolib.cocomplexity.measures import invariance
+from cocolib.core.rows import as_row
 from cocolib.data.transforms import TRANSFORMS
-from cocolib.experiments.base import Count, Row, summary
+from cocolib.experiments.base import Count, Row
 from cocolib.experiments.cocomplexity import trial
 
 AMOUNTS: dict[str, tuple[float, ...]] = {
@@ -31,11 +31,13 @@ class Curve(trial.Trial):
         return self.cost((len(self.amounts) + 1) * (min(pairs, 700) + 0.05 * pairs))
 
     def run(self, device: str) -> list[Row]:
-        space, images, kind = self.space(device), self.pool().images, TRANSFORMS[self.transform]
-        return [
-            {"amount": t, **summary(invariance(space, images, kind(t), **self.sampling()))}
-            for t in self.amounts
-        ]
+        space = self.space(device)
+        images = self.pool().images
+        rows = []
+        for amount in self.amounts:
+            move = self.with_fill(TRANSFORMS[self.transform](amount))
+            rows.append({"amount": amount, **as_row(self.invariance(space, images, move))})
+        return rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +46,8 @@ class Parameters(trial.Parameters):
     """Measure every `step`-th of the `AMOUNTS`, counted back from the last."""
 
     def units(self) -> list[Curve]:
-        if others := [name for name in self.transforms if name not in AMOUNTS]:
+        others = [name for name in self.transforms if name not in AMOUNTS]
+        if others:
             raise ValueError(f"a curve needs one of {', '.join(AMOUNTS)} to vary; got {others[0]}")
         return [
             Curve(**fields, transform=name, amounts=AMOUNTS[name][:: -self.step][::-1])

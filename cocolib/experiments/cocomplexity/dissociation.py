@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cocolib.cocomplexity.measures import dissociation
-from cocolib.experiments.base import Count, Row, summary
+from cocolib.core.rows import as_row
+from cocolib.experiments.base import Count, Row
 from cocolib.experiments.cocomplexity import trial
 
 _SMALLER = (1, 2, 3, 5, 7, 8, 9, 10, 11, 12, 14, 17, 20, 30, 50, 100, 200, 500)
@@ -29,14 +30,17 @@ class Column(trial.Trial):
         )
 
     def run(self, device: str) -> list[Row]:
-        space, pool, rows = self.space(device), self.pool(), []
+        space = self.space(device)
+        pool = self.pool()
         step = math.ceil(len(pool) / (self.images or len(pool)))
         images, labels = pool.images[::step], pool.labels[::step]
-        for size in (self.m, *(size for size in reversed(_SMALLER) if size < self.m)):
+        smaller = [size for size in reversed(_SMALLER) if size < self.m]
+        rows = []
+        for size in (self.m, *smaller):
             for anchored in (False, True):
-                options: dict[str, Any] = self.sampling() | {"m": size, "anchored": anchored}
+                options: dict[str, Any] = self.estimating() | {"m": size, "anchored": anchored}
                 estimate = dissociation(space, images, labels, **options)
-                rows.append({"pairs": size, "anchored": anchored, **summary(estimate)})
+                rows.append({"pairs": size, "anchored": anchored, **as_row(estimate)})
         return rows
 
 
@@ -52,6 +56,6 @@ class Parameters(trial.Parameters):
 
     def units(self) -> list[Column]:
         columns = [Column(**fields) for fields in self.trials()]
-        if self.balanced_images and not any(self.balanced):
+        if self.balanced_images and not any(self.balanced or ()):
             columns += [replace(c, balanced=True, images=self.balanced_images) for c in columns]
         return columns

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from cocolib.cocomplexity.measures import disagreement_rates
 from cocolib.core.seeds import generator
 from cocolib.experiments.base import Row
 from cocolib.experiments.cocomplexity import trial
@@ -22,8 +21,11 @@ def expected_maximum(values: np.ndarray, n: int) -> float:
     >>> expected_maximum(np.array([[0.0, 3.0, 6.0]]), 2)
     5.0
     """
-    total, weight, mean = values.shape[1], n / values.shape[1], 0.0
-    for rank, value in enumerate(np.sort(values).mean(0)[::-1][: total - n + 1]):
+    total = values.shape[1]
+    largest_first = np.sort(values).mean(0)[::-1]
+    weight = n / total
+    mean = 0.0
+    for rank, value in enumerate(largest_first[: total - n + 1]):
         mean += weight * value  # `weight` is the chance that this rank is the subset's best
         weight *= (total - n - rank) / max(total - 1 - rank, 1)
     return float(mean)
@@ -37,14 +39,15 @@ class Replicate(trial.Trial):
         return self.cost((len(self.transforms) + 1) * self.m * self.batches)
 
     def run(self, device: str) -> list[Row]:
-        space, images, rows = self.space(device), self.pool().images, list[Row]()
+        space = self.space(device)
+        images = self.pool().images
         picks = torch.randint(len(images), (500,), generator=generator(self.seed, "constant"))
-        lean = space.table(images).signs(torch.arange(len(space)), picks).double().mean(1).abs()
-        constant = float(((1 + lean) / 2 >= NEARLY_CONSTANT - 1e-9).double().mean())
+        signs = space.table(images).signs(torch.arange(len(space)), picks)
+        commoner_share = (1 + signs.double().mean(1).abs()) / 2
+        constant = float((commoner_share >= NEARLY_CONSTANT - 1e-9).double().mean())
+        rows: list[Row] = []
         for name in self.transforms:
-            rates = disagreement_rates(
-                space, images, trial.transform(name), **self.sampling()
-            ).numpy()
+            rates = self.rates(space, images, self.transform_named(name)).numpy()
             sizes = [n for n in _SUBSETS if n < len(space)] + [len(space)]
             found = [("constant", 0, constant)]
             found += [("maximum", n, expected_maximum(rates, n)) for n in sizes]

@@ -12,6 +12,7 @@ from torch import Tensor
 from cocolib.core.checks import choice, count
 from cocolib.core.devices import resolve_device
 from cocolib.core.estimate import Estimate
+from cocolib.core.rows import as_row
 from cocolib.core.seeds import generator
 from cocolib.experiments import base
 from cocolib.experiments.base import Count, Row
@@ -75,7 +76,7 @@ class Series(base.Unit):
         rows = list[Row]()
         for width, parts in found.items():
             train, test, minority = torch.cat(parts, 1)
-            gap = base.summary(Estimate.of((test - train).tolist()))
+            gap = as_row(Estimate.of((test - train).tolist()))
             means = {"train_error": float(train.mean()), "minority": float(minority.mean())}
             rows.append({"width": width, **gap, **means})
         return rows

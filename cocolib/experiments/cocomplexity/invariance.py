@@ -3,8 +3,8 @@
 import itertools
 from dataclasses import dataclass, replace
 
-from cocolib.cocomplexity.measures import invariance
-from cocolib.experiments.base import Index, Row, summary
+from cocolib.core.rows import as_row
+from cocolib.experiments.base import Index, Row
 from cocolib.experiments.cocomplexity import trial
 
 
@@ -18,9 +18,9 @@ class Cell(trial.Trial):
         return self.cost(min(500, self.m * self.batches) + 0.04 * self.m * self.batches)
 
     def run(self, device: str) -> list[Row]:
-        space, transform = self.space(device), trial.transform(self.transform)
-        estimate = invariance(space, self.pool().images, transform, **self.sampling())
-        return [{**summary(estimate), "evaluations": space.evaluations}]
+        space = self.space(device)
+        estimate = self.invariance(space, self.pool().images, self.transform_named(self.transform))
+        return [{**as_row(estimate), "evaluations": space.evaluations}]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,6 @@ if none is lower and some are higher, and otherwise mixed. Balanced networks are
 
 from dataclasses import dataclass
 
-from cocolib.cocomplexity.measures import invariance
 from cocolib.experiments.base import Count, Row
 from cocolib.experiments.cocomplexity import trial
 
@@ -25,12 +24,13 @@ class TableRow(trial.Trial):
         return self.cost((len(self.transforms) + 1) * seen)
 
     def run(self, device: str) -> list[Row]:
-        space, images = self.space(device), self.pool().images
-        moves = {name: trial.transform(name) for name in self.transforms}
-        return [
-            {"transform": name, "value": invariance(space, images, move, **self.sampling()).value}
-            for name, move in moves.items()
-        ]
+        space = self.space(device)
+        images = self.pool().images
+        rows = []
+        for name in self.transforms:
+            estimate = self.invariance(space, images, self.transform_named(name))
+            rows.append({"transform": name, "value": estimate.value})
+        return rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +41,10 @@ class Parameters(trial.Parameters):
     """Also measure, on default networks, the cells that Table 1 leaves blank."""
 
     def units(self) -> list[TableRow]:
-        rows, most = [TableRow(**fields) for fields in self.rows()], self.balanced_replicates
+        rows = [TableRow(**fields) for fields in self.rows()]
         for fields in self.trials() if self.blanks else ():
             names = [t for t in self.transforms if not trial.in_table_1(fields["architecture"], t)]
             if names and not fields["balanced"]:
                 rows.append(TableRow(**fields, transforms=tuple(names)))
+        most = self.balanced_replicates
         return [row for row in rows if not (row.balanced and most and row.replicate >= most)]

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from cocolib.core.checks import choice
 from cocolib.core.seeds import derive, generator
+from cocolib.data import transforms
 from cocolib.data.transforms import TRANSFORMS
 from cocolib.experiments.base import Count, DatasetName, Row
 from cocolib.experiments.cocomplexity import trial
@@ -55,7 +56,8 @@ class Reading(trial.Trial):
         make = super().factory()
 
         def redrawn() -> nn.Module:
-            for name, parameter in (network := make()).named_parameters():
+            network = make()
+            for name, parameter in network.named_parameters():
                 if parameter.ndim > 1 and self.initialisation == "he":
                     nn.init.kaiming_normal_(parameter, nonlinearity="relu")
                 if name.endswith("bias") and self.biases == "no-biases":
@@ -69,12 +71,16 @@ class Reading(trial.Trial):
         return images if self.pixels == "unit" else (images - pool.mean()) / pool.std()
 
     def run(self, device: str) -> list[Row]:
-        space, pool, seed = self.space(device), self.pool().images, self.sampling()["seed"]
+        space = self.space(device)
+        pool = self.pool().images
+        seed = self.sampling()["seed"]
         images = pool[torch.randint(len(pool), (self.m,), generator=generator(seed, "images"))]
-        untouched, rows = space.signs(self.shown(images)), list[Row]()
+        untouched = space.signs(self.shown(images))
+        rows: list[Row] = []
         for name, interpolation in itertools.product(self.transforms, self.interpolations):
-            move = TRANSFORMS[name](interpolation=interpolation)
-            moved = [self.shown(move(images, seed=derive(seed, "side", i))) for i in range(2)]
+            move = self.with_fill(TRANSFORMS[name](interpolation=interpolation))
+            side_seeds = [derive(seed, "side", side) for side in range(2)]
+            moved = [self.shown(transforms.apply(move, images, seed=own)) for own in side_seeds]
             second = space.signs(moved[0])
             for pairs in self.pairings:
                 first = untouched if pairs == "original" else space.signs(moved[1])
@@ -103,6 +109,7 @@ def _selected(words: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
     main = "value", "invariance co-complexity", "size == m and not signed"
+    balances_own = False  # `fitted` is one of the choices
 
     choices: tuple[Word, ...]
     sizes: tuple[Count, ...]
@@ -113,7 +120,8 @@ class Parameters(trial.Parameters):
     final_networks: Count = 1000
 
     def units(self) -> list[Reading]:
-        if others := [name for name in self.transforms if name not in TRANSFORMS]:
+        others = [name for name in self.transforms if name not in TRANSFORMS]
+        if others:
             raise ValueError(f"a reading needs one of {', '.join(TRANSFORMS)}; got {others[0]}")
         if self.balanced != (False,):
             raise ValueError("balanced is one of the choices here: list `fitted` in `choices`")
@@ -129,9 +137,8 @@ class Parameters(trial.Parameters):
     def _grid(self, among: "Parameters", words: tuple[str, ...]) -> Iterator[Reading]:
         *kinds, interpolations, pairings = _selected(words).values()
         sizes = (*sorted({size for size in self.sizes if size < self.m}), self.m)
-        for (start, biases, norm, pixels), fields in itertools.product(
-            itertools.product(*kinds), among.rows()
-        ):
+        for kind, fields in itertools.product(itertools.product(*kinds), among.rows()):
+            start, biases, norm, pixels = kind
             yield Reading(
                 **fields | {"balanced": norm == "fitted"},
                 initialisation=start,

@@ -9,7 +9,6 @@ import re
 import subprocess
 import sys
 import time
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +24,6 @@ from cocolib import training
 from cocolib.cocomplexity import measures
 from cocolib.core.devices import resolve_device
 from cocolib.data.datasets import load_dataset
-from cocolib.data.transforms import Shear
 from cocolib.ensemble import Ensemble
 from cocolib.experiments import base
 from cocolib.experiments.base import Count, Index, Row
@@ -118,15 +116,17 @@ class TableSlice(trial.Trial):
         return self.cost(6 * 4 * self.m * self.batches)
 
     def run(self, device: str) -> list[Row]:
-        pool, row = self.pool(), {}
+        pool = self.pool()
+        row = {}
         for column, backend in ("fast", "auto"), ("torch", "torch"):
-            start, options = time.perf_counter(), self.options(device) | {"backend": backend}
+            start = time.perf_counter()
+            options = self.options(device) | {"backend": backend, "balance": False}
             space = Ensemble.random(self.factory(), self.n_networks, seed=self.seed, **options)
-            with warnings.catch_warnings(action="ignore"):  # so few networks may all be constant
-                measures.invariance(space, pool.images, Shear(), **self.sampling())
-                for anchored in (False, True):
-                    given = space, pool.images, pool.labels
-                    measures.dissociation(*given, anchored=anchored, **self.sampling())
+            self.invariance(space, pool.images, self.transform_named("shear"))
+            for anchored in (False, True):
+                measures.dissociation(
+                    space, pool.images, pool.labels, anchored=anchored, **self.estimating()
+                )
             row[column] = time.perf_counter() - start
         return [row]
 
@@ -210,6 +210,7 @@ class Steps(base.Unit):
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
     main = "fast", "microseconds an image", "kind == 'Rates'"
+    balances_own = False  # only times are measured
 
     widths: tuple[Count, ...]
     growth: Count

@@ -1,0 +1,91 @@
+"""Draw networks from a factory, and tell whether they are really random."""
+
+import enum
+import functools
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+
+from cocolib.core.contract.copying import snapshot
+from cocolib.core.contract.networks import batch_norms
+from cocolib.core.seeds import seeded
+
+Factory = Callable[[], nn.Module]
+
+
+class PrivateNetworks(tuple[nn.Module, ...]):
+    """Networks in evaluation mode that nothing else refers to, so that they need no copy."""
+
+
+class Origin(enum.Enum):
+    """Where the weights of a factory's networks come from."""
+
+    RANDOM = enum.auto()
+    PARTLY_TRAINED = enum.auto()  # such as a pretrained backbone under a new head
+    FIXED = enum.auto()  # every call gives the same weights
+
+
+def draw(factory: Factory, indices: range, seed: int) -> PrivateNetworks:
+    """The factory's networks with these indices. Each depends only on the seed and its index."""
+    needs_copy = not _is_built_in(factory)
+    networks = []
+    reseeds = False
+    for index in indices:
+        with seeded(seed, "network", index):
+            our_seed = torch.initial_seed()
+            with torch.device("cpu"):
+                network = factory()
+            reseeds = reseeds or torch.initial_seed() != our_seed
+        networks.append(snapshot(network) if needs_copy else network.eval())
+    if reseeds and len(networks) > 1 and origin_of(networks[0], networks[1]) is Origin.FIXED:
+        raise ValueError(
+            f"the factory sets a seed, so all {len(networks)} networks have the same weights. "
+            "Take the seed out of it, or ask for one network."
+        )
+    return PrivateNetworks(networks)
+
+
+def _is_built_in(factory: Factory) -> bool:
+    """Whether it is one of the library's architectures, which make every part of a network anew.
+
+    Any other factory may hand out a part that it keeps, or keep the network that it returns.
+    """
+    if isinstance(factory, functools.partial):
+        arguments = [*factory.args, *factory.keywords.values()]
+        return _is_built_in(factory.func) and all(map(_is_plain, arguments))
+    is_definition = hasattr(factory, "__qualname__")  # a class or a function
+    return is_definition and str(factory.__module__).startswith("cocolib.models.")
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, int | float | str | None)
+
+
+def origin_of(first: nn.Module, second: nn.Module) -> Origin:
+    """What two networks from one factory show about its weights."""
+    pairs = list(zip(first.parameters(), second.parameters(), strict=False))
+    repeated = [weight for weight, other in pairs if _equal(weight, other)]
+    if pairs and len(repeated) == len(pairs):
+        return Origin.FIXED
+    # Gains and biases often start at a constant, so only a varied matrix is a sign of training.
+    matrices = [weight for weight in repeated if weight.ndim > 1 and weight.numel()]
+    if has_trained_parts(first) or any(weight.min() < weight.max() for weight in matrices):
+        return Origin.PARTLY_TRAINED
+    return Origin.RANDOM
+
+
+def _equal(first: Tensor, second: Tensor) -> bool:
+    if is_lazy(first) or is_lazy(second):
+        return False
+    return torch.equal(first.cpu(), second.cpu())
+
+
+def has_trained_parts(network: nn.Module) -> bool:
+    """Whether some of a network's weights are frozen, or a batch norm of its has seen data."""
+    if not all(weight.requires_grad for weight in network.parameters()):
+        return True
+    return any(norm.num_batches_tracked for norm in batch_norms(network))
