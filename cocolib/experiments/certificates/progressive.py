@@ -99,6 +99,11 @@ class Fitted(base.Unit):
             milestones=tuple(drops),
         )
 
+    def probe(self) -> list[float]:
+        """The size of the reference's last weights, which counts of errors hardly show."""
+        reference, _ = self.reference_unit().reference("cpu", None, lambda _: None)
+        return [math.hypot(*(weight.norm().item() for weight in reference.last.parameters()))]
+
     def seconds(self) -> float:
         training = self.epochs * self.size * (1e-4 + 1.2e-7 * self.width**2)
         is_first = self.seed == self.reference_seed and self.random_labels == 0
