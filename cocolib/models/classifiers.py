@@ -25,7 +25,8 @@ class Upright(nn.Module):
         def mean(values: Tensor) -> Tensor:
             return (ink * values).sum((1, 2), keepdim=True)
 
-        x, y = mean(axis), mean(axis[:, None])
+        x = mean(axis)
+        y = mean(axis[:, None])
         variance = mean((axis[:, None] - y) ** 2) + 1e-4
         slant = mean((axis[:, None] - y) * (axis - x)) / variance
         zoom = variance.sqrt() / _SPREAD
@@ -55,15 +56,25 @@ class Shading(Edges):
 
 
 def _layer(before: int, after: int) -> list[nn.Module]:
+    """A 3x3 convolution between so many channels, and its batch norm."""
     return [nn.Conv2d(before, after, 3, padding=1, bias=False), nn.BatchNorm2d(after)]
 
 
 def _small_cnn(maps: int, width: int) -> list[nn.Module]:
+    """Two convolutions and two dense layers, for so many maps of 14x14."""
     return [
-        *(*_layer(maps, width), nn.MaxPool2d(2), nn.ReLU()),
-        *(*_layer(width, 2 * width), nn.MaxPool2d(3, 2), nn.ReLU()),
-        *(nn.Flatten(), nn.Dropout(0.3), nn.Linear(2 * width * 3 * 3, 4 * width, bias=False)),
-        *(nn.BatchNorm1d(4 * width), nn.ReLU(), nn.Linear(4 * width, 10)),
+        *_layer(maps, width),
+        nn.MaxPool2d(2),
+        nn.ReLU(),
+        *_layer(width, 2 * width),
+        nn.MaxPool2d(3, 2),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Dropout(0.3),
+        nn.Linear(2 * width * 3 * 3, 4 * width, bias=False),
+        nn.BatchNorm1d(4 * width),
+        nn.ReLU(),
+        nn.Linear(4 * width, 10),
     ]
 
 
@@ -72,16 +83,22 @@ def strokes(width: int = 40) -> nn.Module:
     return nn.Sequential(Upright(), Edges(), *_small_cnn(_DIRECTIONS, width))
 
 
+def _glance(images: Tensor, degrees: float, squeeze: float) -> Tensor:
+    """The images turned by so many degrees, and made so many times narrower."""
+    cos = math.cos(math.radians(degrees))
+    sin = math.sin(math.radians(degrees))
+    matrix = images.new_tensor([[squeeze * cos, -sin, 0], [sin, cos, 0]])
+    grid = F.affine_grid(matrix[None], [1, *images.shape[1:]], align_corners=False)
+    return F.grid_sample(images, grid.expand(len(images), -1, -1, -1), align_corners=False)
+
+
 class _Glances(nn.Sequential):
     def forward(self, images: Tensor) -> Tensor:
         views = [images]
-        for degrees, squeeze in () if self.training else _GLANCES:
-            cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-            matrix = images.new_tensor([[squeeze * cos, -sin, 0], [sin, cos, 0]])
-            grid = F.affine_grid(matrix[None], [1, *images.shape[1:]], align_corners=False)
-            grid = grid.expand(len(images), -1, -1, -1)
-            views.append(F.grid_sample(images, grid, align_corners=False))
-        return torch.stack(list(map(super().forward, views))).mean(0)
+        if not self.training:
+            views += [_glance(images, degrees, squeeze) for degrees, squeeze in _GLANCES]
+        outputs = list(map(super().forward, views))
+        return torch.stack(outputs).mean(0)
 
 
 def glances(width: int = 40) -> nn.Module:
@@ -107,18 +124,26 @@ class _Residual(nn.Module):
         return (x + self.branch(x)).relu()
 
 
+def _stage(before: int, after: int) -> list[nn.Module]:
+    return [*_layer(before, after), nn.MaxPool2d(2), nn.ReLU(), _Residual(after)]
+
+
 def resnet(width: int = 12) -> nn.Module:
     """Two stages, each a convolution, a pooling and a residual block."""
     return nn.Sequential(
-        *(*_layer(1, width), nn.MaxPool2d(2), nn.ReLU(), _Residual(width)),
-        *(*_layer(width, 2 * width), nn.MaxPool2d(2), nn.ReLU(), _Residual(2 * width)),
-        *(nn.AvgPool2d(3, 2), nn.Flatten(), nn.Linear(2 * width * 3 * 3, 10)),
+        *_stage(1, width),
+        *_stage(width, 2 * width),
+        nn.AvgPool2d(3, 2),
+        nn.Flatten(),
+        nn.Linear(2 * width * 3 * 3, 10),
     )
 
 
 def _ten_outputs(architecture: str) -> nn.Module:
+    """One of Table 4's networks, with a new last layer of ten outputs."""
     *body, last = ARCHITECTURES[architecture]().children()
-    return nn.Sequential(*body, nn.Linear(last.get_parameter("weight").shape[1], 10)).eval()
+    features = last.get_parameter("weight").shape[1]
+    return nn.Sequential(*body, nn.Linear(features, 10)).eval()
 
 
 CLASSIFIERS: dict[str, Callable[[], nn.Module]] = {

@@ -40,8 +40,9 @@ def turn_conv(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """What `P4Conv` computes."""
     if has_torch_function_unary(x):  # a tracer sees one operator
         return handle_torch_function(turn_conv, (x,), x, weight, bias)
-    filters, bias = turned_filters(weight), bias.repeat_interleave(4)
-    return F.conv2d(x.flatten(1, -3), filters, bias, padding=1).unflatten(1, (-1, 4))
+    filters = turned_filters(weight)
+    maps = F.conv2d(x.flatten(1, -3), filters, bias.repeat_interleave(4), padding=1)
+    return maps.unflatten(1, (-1, 4))
 
 
 class P4Conv(_Equivariant):
@@ -67,9 +68,10 @@ class P4Conv(_Equivariant):
 def hermite_profiles() -> Tensor:
     """The functions ``h_a``, shaped (scale, degree, offset), of unit norm at the least scale."""
     widths = np.array(SCALES)[:, None]
-    t = np.arange(-5, 6) / widths
-    profiles = np.polynomial.hermite_e.hermevander(t, 3).swapaxes(1, 2)
-    profiles = profiles * (np.exp(-(t**2) / 2) / widths)[:, None]
+    offsets = np.arange(-5, 6) / widths
+    polynomials = np.polynomial.hermite_e.hermevander(offsets, 3).swapaxes(1, 2)
+    gaussians = np.exp(-(offsets**2) / 2) / widths
+    profiles = polynomials * gaussians[:, None]
     profiles /= np.linalg.norm(profiles[0], axis=1, keepdims=True)
     return torch.tensor(profiles, dtype=torch.float32, device="cpu")
 
@@ -89,7 +91,9 @@ def scale_conv(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     if has_torch_function_unary(x):
         return handle_torch_function(scale_conv, (x,), x, weight, bias)
     down, across = (profile_matrices(size, x.device).to(x.dtype) for size in x.shape[-2:])
-    x = x if x.dim() == 5 else x[:, :, None].expand(-1, -1, 4, -1, -1)
+    if x.dim() == 4:  # plain images feed all four pathways
+        x = x[:, :, None].expand(-1, -1, 4, -1, -1)
+    # n: image, i: channel, s: scale, a and b: degrees, from pixel (u, v) to pixel (y, x)
     x = torch.einsum("sbxv,nisuv->sbxniu", across, x)
     x = torch.einsum("sayu,sbxniu->snyxiab", down, x)
     return F.linear(x.flatten(4), weight.flatten(1), bias).permute(1, 4, 0, 2, 3)

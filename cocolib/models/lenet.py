@@ -7,9 +7,12 @@ from torch import Tensor, nn
 
 
 class LeNet(nn.Module):
+    """LeNet with a ``forward`` of its own, which calls functions as well as layers."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.first, self.second = nn.Conv2d(1, 6, 5, padding=2), nn.Conv2d(6, 16, 5)
+        self.first = nn.Conv2d(1, 6, 5, padding=2)
+        self.second = nn.Conv2d(6, 16, 5)
         self.dense = nn.ModuleList([nn.Linear(400, 120), nn.Linear(120, 84)])
         self.head = nn.Linear(84, 2)
 
@@ -22,11 +25,11 @@ class LeNet(nn.Module):
 
 
 def sequential_lenet() -> nn.Module:
+    """The same network as an ``nn.Sequential``."""
     net = LeNet()
-    body = [net.first, nn.ReLU(), nn.MaxPool2d(2), net.second, nn.ReLU(), nn.MaxPool2d(2)]
-    return nn.Sequential(
-        *body, nn.Flatten(), net.dense[0], nn.ReLU(), net.dense[1], nn.ReLU(), net.head
-    )
+    convolutions = [net.first, nn.ReLU(), nn.MaxPool2d(2), net.second, nn.ReLU(), nn.MaxPool2d(2)]
+    dense = [net.dense[0], nn.ReLU(), net.dense[1], nn.ReLU(), net.head]
+    return nn.Sequential(*convolutions, nn.Flatten(), *dense)
 
 
 LENETS: dict[str, Callable[[], nn.Module]] = {"lenet": LeNet, "lenet-sequential": sequential_lenet}

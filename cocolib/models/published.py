@@ -38,8 +38,9 @@ class Shrink(nn.Module):
     """Makes any images grey and 28x28, as the paper does with STL-10. Colour is read as RGB."""
 
     def forward(self, x: Tensor) -> Tensor:
-        luma = [0.299, 0.587, 0.114] if x.shape[1] == 3 else [1 / x.shape[1]] * x.shape[1]
-        grey = (x * x.new_tensor(luma)[:, None, None]).sum(1, keepdim=True)
+        channels = x.shape[1]
+        shares = [0.299, 0.587, 0.114] if channels == 3 else [1 / channels] * channels
+        grey = (x * x.new_tensor(shares)[:, None, None]).sum(1, keepdim=True)
         return nn.functional.interpolate(grey, (28, 28), mode="bilinear", antialias=True)
 
 
@@ -111,7 +112,8 @@ class SparseCNN(nn.Sequential):
     ) -> None:
         layers: list[nn.Module] = []
         for before in (shape[0], width, width):
-            layers += [weight_norm(nn.Conv2d(before, width, 2, bias=bias), dim=None), nn.ReLU()]  # type: ignore[arg-type]
+            convolution = nn.Conv2d(before, width, 2, bias=bias)
+            layers += [weight_norm(convolution, dim=None), nn.ReLU()]  # type: ignore[arg-type]
         features = (shape[1] - 3) * (shape[2] - 3) * width
         super().__init__(*layers, nn.Flatten(), nn.Linear(features, classes, bias=bias))
 
@@ -122,7 +124,8 @@ def plain_convolutions(
     *, depth: int = 3, side: int = 28, width: int = 4, classes: int = 10
 ) -> nn.Sequential:
     """The `SparseCNN` as its theorem has it: no biases or gains, and any depth and image size."""
-    channels, layers = [1] + [width] * depth, list[nn.Module]()
+    channels = [1] + [width] * depth
+    layers: list[nn.Module] = []
     for before, after in itertools.pairwise(channels):
         layers += [nn.Conv2d(before, after, 2, bias=False), nn.ReLU()]
     head = nn.Linear(channels[-1] * (side - depth) ** 2, classes, bias=False)

@@ -15,34 +15,41 @@ from cocolib.models.published import Network
 
 
 def _mlp(*widths: int) -> nn.Module:
+    """An MLP with hidden layers of these widths."""
     blocks: list[list[nn.Module]] = [
-        [nn.Flatten(), nn.Linear(a, b), nn.BatchNorm1d(b)]
-        for a, b in itertools.pairwise((28 * 28, *widths[:-1]))
+        [nn.Flatten(), nn.Linear(before, after), nn.BatchNorm1d(after)]
+        for before, after in itertools.pairwise((28 * 28, *widths[:-1]))
     ]
     return Network(blocks, widths[-2], widths[-1])
 
 
 def _cnn(
-    widths: tuple[int, ...], windows: tuple[int, ...], side: int, how: str = "max"
+    widths: tuple[int, ...], windows: tuple[int, ...], side: int, pooling: str = "max"
 ) -> nn.Module:
-    """`side` is that of the last maps. `how` they shrink: by a max, a mean, or a stride."""
+    """A CNN whose maps shrink by these `windows`, to this `side`: by max, mean or stride."""
+    pool = {"max": nn.MaxPool2d, "mean": nn.AvgPool2d, "stride": nn.Identity}[pooling]
     blocks: list[list[nn.Module]] = []
-    for (a, b), window in zip(itertools.pairwise((1, *widths)), windows, strict=True):
-        pool = {"max": nn.MaxPool2d, "mean": nn.AvgPool2d, "stride": nn.Identity}[how](window)
-        stride = window if how == "stride" else 1
-        blocks.append([nn.Conv2d(a, b, 3, stride, padding=1), pool, nn.BatchNorm2d(b)])
+    for (before, after), window in zip(itertools.pairwise((1, *widths)), windows, strict=True):
+        stride = window if pooling == "stride" else 1
+        convolution = nn.Conv2d(before, after, 3, stride, padding=1)
+        blocks.append([convolution, pool(window), nn.BatchNorm2d(after)])
     return Network(blocks, widths[-1] * side**2, 20)
 
 
 def _group(
     group: str, widths: tuple[int, ...], windows: tuple[int, ...], join: int = 4
 ) -> nn.Module:
-    """The last pooling takes a maximum over `join` of the four turns or scales."""
+    """An equivariant CNN whose last pooling is also over `join` of the four turns or scales."""
     blocks: list[list[nn.Module]] = []
-    for (a, b), window in zip(itertools.pairwise((1, *widths)), windows, strict=True):
-        layer = P4Conv(a, b, lift=a == 1) if group == "turns" else ScaleConv(a, b)
-        maps = join if len(blocks) == len(widths) - 1 else 1
-        blocks.append([layer, nn.MaxPool3d((maps, window, window)), nn.BatchNorm3d(b)])
+    for (before, after), window in zip(itertools.pairwise((1, *widths)), windows, strict=True):
+        convolution: nn.Module
+        if group == "turns":
+            convolution = P4Conv(before, after, lift=not blocks)
+        else:
+            convolution = ScaleConv(before, after)
+        is_last = len(blocks) == len(widths) - 1
+        pool = nn.MaxPool3d((join if is_last else 1, window, window))
+        blocks.append([convolution, pool, nn.BatchNorm3d(after)])
     return Network(blocks, widths[-1] * 4 // join, 20)
 
 

@@ -52,7 +52,8 @@ class Attempt(base.Unit):
         options = {"draws": self.draws, "steps": self.steps, "seed": self.seed}
         found = attained_complexity(make, x, device=device, **options)  # type: ignore[arg-type]
         with seeded(self.seed):
-            b = norm_bound(network := make(), x, [0] * m, device="cpu")
+            network = make()
+        b = norm_bound(network, x, [0] * m, device="cpu")
         c = replace(b.capacity, classes=self.outputs)
         layers, positions = self.depth + 1, (self.side - self.depth) ** 2
         energy, unrolled = float(x.double().square().sum()), matrix_norms(network, x[:1]) / b.rho
