@@ -78,7 +78,7 @@ def contents(source: Path = SOURCE) -> dict[str, Page]:
 @functools.cache
 def labels(source: Path = SOURCE) -> dict[str, tuple[str, str]]:
     """For each label, its page and the first of the labels that stand in the same place."""
-    places = {}
+    places: dict[str, tuple[str, str]] = {}
     for page in contents(source).values():
         for match in LABELS.finditer(page.prose):
             names = names_in(match)

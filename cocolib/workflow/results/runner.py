@@ -39,7 +39,7 @@ def announce(left: Sequence[Unit], total: int, cache: store.Cache) -> None:
     finished = total - len(left)
     started = sum(cache.checkpoint(unit).exists() for unit in left)
     if finished or started:
-        say(f"Resuming: an earlier run left {finished} finished and {started} partly done.")
+        say(f"Resuming earlier work. Units: {finished} finished, {started} partly done.")
     estimate = duration(sum(unit.seconds() for unit in left))
     about = "at most about" if started else "about"
     say(f"{len(left)} of {total} units to compute. That takes {about} {estimate} on two CPU cores.")
