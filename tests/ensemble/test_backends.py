@@ -208,7 +208,7 @@ def test_the_torch_back_end_in_any_chunks(budget):
 def test_other_processors_get_vector_code(target, instruction):
     if target is AVX2:
         target = AVX2._replace(triple="x86_64-unknown-linux-gnu")
-    module, machine = jit.optimised(kernel._layer(target.block, target.images), target)
+    module, machine = jit.optimised(kernel._Kernel(target.block, target.images).write(), target)
     assert machine.emit_assembly(module).count(instruction) >= 2 * target.block
 
 

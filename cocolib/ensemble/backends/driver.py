@@ -55,55 +55,98 @@ class Pass(NamedTuple):
 @contextlib.contextmanager
 def _features(w: Writer, channels: Any, positions: Any) -> Iterator[tuple[Any, Any]]:
     """A loop over features: each one's index in a tensor, and its row in memory."""
-    with w.loop(INT(0), positions) as at, w.loop(INT(0), channels) as c:
-        yield w.add(w.mul(c, positions), at), w.add(w.mul(at, channels), c)
+    with w.loop(INT(0), positions) as position, w.loop(INT(0), channels) as channel:
+        index = w.add(w.mul(channel, positions), position)
+        row = w.add(w.mul(position, channels), channel)
+        yield index, row
 
 
-def _source() -> Any:
-    w = Writer(ir.FunctionType(ir.VoidType(), [INT.as_pointer(), FLOAT.as_pointer()]))
-    (claimed, memory), zero = w.function.args, INT(0)
-    p = w.fields(claimed, Pass)
-    tasks, calls, networks = (w.inttoptr(a, claimed.type) for a in (p.tasks, p.calls, p.networks))
-    images, results = (w.inttoptr(a, memory.type) for a in (p.images, p.results))
-    features, outputs = w.mul(p.channels, p.positions), w.mul(p.result_channels, p.result_positions)
+class _Driver:
+    """Writes the function that each thread runs."""
 
-    def claim(_: Any = None) -> Any:
-        return w.atomic_rmw("add", claimed, INT(1), "monotonic")
+    def __init__(self) -> None:
+        integers = INT.as_pointer()
+        floats = FLOAT.as_pointer()
+        w = Writer(ir.FunctionType(ir.VoidType(), [integers, floats]))
+        self.writer = w
+        self.shared, self.memory = w.function.args
+        self.fields = w.fields(self.shared, Pass)
+        self.tasks = w.inttoptr(self.fields.tasks, integers)
+        self.calls = w.inttoptr(self.fields.calls, integers)
+        self.networks = w.inttoptr(self.fields.networks, integers)
+        self.images = w.inttoptr(self.fields.images, floats)
+        self.results = w.inttoptr(self.fields.results, floats)
+        self.n_features = w.mul(self.fields.channels, self.fields.positions)
+        self.n_outputs = w.mul(self.fields.result_channels, self.fields.result_positions)
 
-    def least(a: Any, b: Any) -> Any:
-        return w.select(w.icmp_signed("<", a, b), a, b)
+    def write(self) -> Any:
+        """The whole function, as a module."""
+        w = self.writer
+        fields = self.fields
 
-    with w.loop(claim(), p.n_tasks, claim) as index:
-        task = w.fields(w.at(tasks, (index, INT(len(Task._fields)))), Task)
-        lanes = least(p.lanes, w.sub(p.n_images, task.image))
-        given = w.at(images, (task.image, features))
-        with _features(w, p.channels, p.positions) as (feature, row), w.loop(zero, lanes) as lane:
-            pixel = w.load(w.at(given, (lane, features), feature))
-            w.store(pixel, w.at(memory, (row, p.lanes), lane))
-        with w.loop(task.first, task.stop, lambda first: w.add(first, p.group)) as first:
-            size = least(p.group, w.sub(task.stop, first))
-            start = w.select(w.icmp_signed("==", first, task.first), zero, p.n_shared)
-            with w.loop(start, p.n_calls) as i:
-                call = w.fields(fields := w.at(calls, (i, INT(len(Call._fields)))), Call)
-                with w.if_then(w.icmp_signed("<", call.place, size)):
-                    network = w.load(w.at(networks, first, call.place))
-                    w.call(
-                        w.inttoptr(call.kernel, SIGNATURE.as_pointer()), [fields, network, memory]
-                    )
-            with (
-                w.loop(zero, size) as place,
-                _features(w, p.result_channels, p.result_positions) as (feature, row),
-            ):
-                row = w.add(w.add(p.ends, w.mul(place, outputs)), row)
-                feature = w.add(w.mul(w.add(first, place), outputs), feature)
-                with w.loop(zero, lanes) as lane:
-                    result = w.load(w.at(memory, (row, p.lanes), lane))
-                    w.store(result, w.at(results, (feature, p.n_images), task.image, lane))
-    w.ret_void()
-    return w.module
+        def next_group(first: Any) -> Any:
+            return w.add(first, fields.group)
+
+        with w.loop(self._claim(), fields.n_tasks, self._claim) as index:
+            task = w.fields(w.at(self.tasks, (index, INT(len(Task._fields)))), Task)
+            lanes = w.least(fields.lanes, w.sub(fields.n_images, task.image))
+            self._load_images(task, lanes)
+            with w.loop(task.first, task.stop, next_group) as first:
+                size = w.least(fields.group, w.sub(task.stop, first))
+                self._run_group(task, first, size)
+                self._store_results(task, first, size, lanes)
+        w.ret_void()
+        return w.module
+
+    def _claim(self, _previous: Any = None) -> Any:
+        """The index of a task that no other thread has. `claimed` is the pass's first field."""
+        return self.writer.atomic_rmw("add", self.shared, INT(1), "monotonic")
+
+    def _load_images(self, task: Task, lanes: Any) -> None:
+        """Copy the task's images to the start of the thread's memory, one to a lane."""
+        w = self.writer
+        fields = self.fields
+        images = w.at(self.images, (task.image, self.n_features))
+        with (
+            _features(w, fields.channels, fields.positions) as (feature, row),
+            w.loop(INT(0), lanes) as lane,
+        ):
+            pixel = w.load(w.at(images, (lane, self.n_features), feature))
+            w.store(pixel, w.at(self.memory, (row, fields.lanes), lane))
+
+    def _run_group(self, task: Task, first: Any, size: Any) -> None:
+        """The calls for `size` networks from the `first`. The shared ones run once in a task."""
+        w = self.writer
+        is_first_group = w.icmp_signed("==", first, task.first)
+        start = w.select(is_first_group, INT(0), self.fields.n_shared)
+        with w.loop(start, self.fields.n_calls) as index:
+            arguments = w.at(self.calls, (index, INT(len(Call._fields))))
+            call = w.fields(arguments, Call)
+            with w.if_then(w.icmp_signed("<", call.place, size)):
+                network = w.load(w.at(self.networks, first, call.place))
+                kernel = w.inttoptr(call.kernel, SIGNATURE.as_pointer())
+                w.call(kernel, [arguments, network, self.memory])
+
+    def _store_results(self, task: Task, first: Any, size: Any, lanes: Any) -> None:
+        """Copy a group's outputs from the thread's memory to the pass's results."""
+        w = self.writer
+        fields = self.fields
+        with (
+            w.loop(INT(0), size) as place,
+            _features(w, fields.result_channels, fields.result_positions) as (feature, row),
+        ):
+            source = w.add(w.add(fields.ends, w.mul(place, self.n_outputs)), row)
+            target = w.add(w.mul(w.add(first, place), self.n_outputs), feature)
+            with w.loop(INT(0), lanes) as lane:
+                result = w.load(w.at(self.memory, (source, fields.lanes), lane))
+                w.store(result, w.at(self.results, (target, fields.n_images), task.image, lane))
 
 
 @functools.cache
 def function() -> Callable[[int, int], None]:
-    """It takes the addresses of a `Pass` and of the thread's memory, and frees Python's lock."""
-    return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(loaded(_source(), host()))
+    """The compiled driver. It takes the addresses of a `Pass` and of the thread's memory.
+
+    Python's lock is free while it runs.
+    """
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+    return signature(loaded(_Driver().write(), host()))

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-INT, INDEX, FLOAT = ir.IntType(64), ir.IntType(32), ir.FloatType()
+INT = ir.IntType(64)
+INDEX = ir.IntType(32)
+FLOAT = ir.FloatType()
 
 
 class Target(NamedTuple):
@@ -20,8 +22,10 @@ class Target(NamedTuple):
 
     @property
     def images(self) -> int:
-        """How many make a row."""
-        return 32 if "+avx512f" in self.features else 16 if "+avx" in self.features else 8
+        """How many images make a row, which fills two vector registers."""
+        if "+avx512f" in self.features:
+            return 32
+        return 16 if "+avx" in self.features else 8
 
     @property
     def block(self) -> int:
@@ -32,6 +36,7 @@ class Target(NamedTuple):
 
 @functools.cache
 def host() -> Target:
+    """The processor that this runs on."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     features = llvm.get_host_cpu_features().flatten()
@@ -48,8 +53,11 @@ class Writer(ir.IRBuilder):
     def loop(
         self, start: Any, stop: Any, step: Callable[[Any], Any] | None = None
     ) -> Iterator[Any]:
-        """`step` gives the index that follows one. By default the loop counts in ones."""
-        before, (test, body, after) = self.block, (self.append_basic_block() for _ in range(3))
+        """A loop from `start` to before `stop`. `step` gives the next index, by default 1 more."""
+        before = self.block
+        test = self.append_basic_block()
+        body = self.append_basic_block()
+        after = self.append_basic_block()
         self.branch(test)
         self.position_at_end(test)
         index = self.phi(INT)
@@ -64,8 +72,13 @@ class Writer(ir.IRBuilder):
     def at(self, pointer: Any, *terms: Any) -> Any:
         """The pointer moved by each term: an integer, a value, or a pair to multiply."""
         for term in terms:
-            term = self.mul(*term) if isinstance(term, tuple) else term
-            pointer = self.gep(pointer, [INT(term) if isinstance(term, int) else term], True)
+            if isinstance(term, tuple):
+                offset = self.mul(*term)
+            elif isinstance(term, int):
+                offset = INT(term)
+            else:
+                offset = term
+            pointer = self.gep(pointer, [offset], inbounds=True)
         return pointer
 
     def fields(self, pointer: Any, record: Any) -> Any:
@@ -73,16 +86,23 @@ class Writer(ir.IRBuilder):
         return record(*(self.load(self.at(pointer, i)) for i in range(len(record._fields))))
 
     def entries(self, table: Any, first: Any, count: int) -> list[Any]:
+        """So many entries from the `first`, in the table of 32-bit integers at this address."""
         pointer = self.inttoptr(table, INDEX.as_pointer())
         return [self.sext(self.load(self.at(pointer, first, i)), INT) for i in range(count)]
 
+    def least(self, a: Any, b: Any) -> Any:
+        """The smaller of two integers."""
+        return self.select(self.icmp_signed("<", a, b), a, b)
+
 
 def optimised(source: Any, target: Target) -> tuple[Any, Any]:
-    host()
+    """A module after LLVM's optimisations, and the machine that it is for."""
+    host()  # initialises LLVM
     processor = llvm.Target.from_triple(target.triple)
     machine = processor.create_target_machine(target.cpu, target.features, opt=2, jit=True)
     module = llvm.parse_assembly(str(source))
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.triple = target.triple
+    module.data_layout = str(machine.target_data)
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_unrolling = False
     passes = llvm.create_pass_builder(machine, options)
@@ -94,6 +114,8 @@ _ENGINES: list[Any] = []  # each owns its code, which must outlive every call
 
 
 def loaded(source: Any, target: Target) -> int:
-    _ENGINES.append(engine := llvm.create_mcjit_compiler(*optimised(source, target)))
+    """Compile a module that a `Writer` wrote, and give the address of its function."""
+    engine = llvm.create_mcjit_compiler(*optimised(source, target))
+    _ENGINES.append(engine)
     engine.finalize_object()
     return engine.get_function_address("main")

@@ -59,57 +59,101 @@ class Call(NamedTuple):
     """Which of a group of networks it is for."""
 
 
-def _layer(block: int, images: int) -> Any:
-    w, row = Writer(SIGNATURE), ir.VectorType(FLOAT, images)
-    fields, network, memory = w.function.args
-    call, memory = w.fields(fields, Call), w.bitcast(memory, row.as_pointer())
-    inputs, outputs = w.at(memory, call.inputs), w.at(memory, call.outputs)
-    own = w.at(w.inttoptr(call.weights, FLOAT.as_pointer()), (network, call.network_weights))
-    sums, bests = ([w.alloca(row) for _ in range(block)] for _ in range(2))
-    spoilt = w.alloca(row)  # 0, or NaN once an input is not finite
-    zero, lowest = row([0.0] * images), row([-math.inf] * images)
-    floor = w.select(w.icmp_signed("!=", call.relu, INT(0)), zero, lowest)
+class _Kernel:
+    """Writes the kernel for blocks of so many channels, and rows of so many images."""
 
-    def spread(pointer: Any, index: int) -> Any:
-        one = w.insert_element(zero, w.load(w.at(pointer, index)), INDEX(0))
-        return w.shuffle_vector(one, zero, ir.VectorType(INDEX, images)([0] * images))
+    def __init__(self, block: int, images: int) -> None:
+        w = Writer(SIGNATURE)
+        fields, network, memory = w.function.args
+        row = ir.VectorType(FLOAT, images)
+        call = w.fields(fields, Call)
+        rows = w.bitcast(memory, row.as_pointer())
+        self.writer = w
+        self.block = block
+        self.images = images
+        self.call = call
+        self.inputs = w.at(rows, call.inputs)
+        self.outputs = w.at(rows, call.outputs)
+        all_weights = w.inttoptr(call.weights, FLOAT.as_pointer())
+        self.weights = w.at(all_weights, (network, call.network_weights))
+        self.sums = [w.alloca(row) for _ in range(block)]
+        self.bests = [w.alloca(row) for _ in range(block)]
+        self.spoilt = w.alloca(row)  # 0, or NaN once an input is not finite
+        self.zero = row([0.0] * images)
+        self.lowest = row([-math.inf] * images)
+        self.floor = w.select(w.icmp_signed("!=", call.relu, INT(0)), self.zero, self.lowest)
 
-    def multiply_add(a: Any, b: Any, c: Any) -> Any:
-        return w.fadd(w.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+    def write(self) -> Any:
+        """The whole kernel, as a module."""
+        w = self.writer
+        call = self.call
+        with w.loop(call.first, call.stop) as position, w.loop(INT(0), call.blocks) as block_index:
+            header = w.at(self.weights, (block_index, call.block_weights))
+            w.store(self.zero, self.spoilt)
+            for best in self.bests:
+                w.store(self.lowest, best)
+            with w.loop(*w.entries(call.windows, position, 2)) as member:
+                self._sum_runs(member, block_index, header)
+                self._keep_maxima()
+            self._store_outputs(position, block_index, header)
+        w.ret_void()
+        return w.module
 
-    def larger(a: Any, b: Any) -> Any:
-        return w.select(w.fcmp_ordered(">", a, b), a, b)
+    def _sum_runs(self, member: Any, block_index: Any, header: Any) -> None:
+        """The linear map at one member of a pooling window."""
+        w = self.writer
+        call = self.call
+        for total in self.sums:
+            w.store(self.zero, total)
+        with w.loop(*w.entries(call.members, member, 2)) as run:
+            source, tap, length = w.entries(call.runs, (run, INT(3)), 3)
+            with w.loop(INT(0), length) as i:
+                input_row = w.at(
+                    self.inputs, (block_index, call.block_inputs), source, (i, call.pitch)
+                )
+                x = w.load(input_row, align=4)
+                weights = w.at(header, 2 * self.block, (w.add(tap, i), INT(self.block)))
+                for channel, total in enumerate(self.sums):
+                    weight = self._broadcast(weights, channel)
+                    w.store(self._multiply_add(weight, x, w.load(total)), total)
 
-    with w.loop(call.first, call.stop) as position, w.loop(INT(0), call.blocks) as b:
-        header = w.at(own, (b, call.block_weights))
-        w.store(zero, spoilt)
-        for best in bests:
-            w.store(lowest, best)
-        with w.loop(*w.entries(call.windows, position, 2)) as member:
-            for total in sums:
-                w.store(zero, total)
-            with w.loop(*w.entries(call.members, member, 2)) as run:
-                source, tap, length = w.entries(call.runs, (run, INT(3)), 3)
-                with w.loop(INT(0), length) as i:
-                    x = w.at(inputs, (b, call.block_inputs), source, (i, call.pitch))
-                    x = w.load(x, align=4)
-                    weights = w.at(header, 2 * block, (w.add(tap, i), INT(block)))
-                    for c, total in enumerate(sums):
-                        w.store(multiply_add(spread(weights, c), x, w.load(total)), total)
-            w.store(multiply_add(w.load(sums[0]), zero, w.load(spoilt)), spoilt)
-            for total, best in zip(sums, bests, strict=True):
-                w.store(larger(w.load(total), w.load(best)), best)
-        start, last = w.mul(b, INT(block)), w.sub(call.channels, INT(block))
-        start = w.select(w.icmp_signed("<", start, last), start, last)  # the last block overlaps
-        for c, best in enumerate(bests):
-            y = multiply_add(spread(header, c), w.load(best), spread(header, block + c))
-            y = w.fadd(larger(floor, y), w.load(spoilt))
-            w.store(y, w.at(outputs, (position, call.channels), start, c), align=4)
-    w.ret_void()
-    return w.module
+    def _keep_maxima(self) -> None:
+        w = self.writer
+        spoilt = self._multiply_add(w.load(self.sums[0]), self.zero, w.load(self.spoilt))
+        w.store(spoilt, self.spoilt)
+        for total, best in zip(self.sums, self.bests, strict=True):
+            w.store(self._larger(w.load(total), w.load(best)), best)
+
+    def _store_outputs(self, position: Any, block_index: Any, header: Any) -> None:
+        """The gain, the shift and the ReLU. The last block overlaps the one before it."""
+        w = self.writer
+        channels = self.call.channels
+        start = w.least(w.mul(block_index, INT(self.block)), w.sub(channels, INT(self.block)))
+        for channel, best in enumerate(self.bests):
+            gain = self._broadcast(header, channel)
+            maximum = w.load(best)
+            shift = self._broadcast(header, self.block + channel)
+            y = self._larger(self.floor, self._multiply_add(gain, maximum, shift))
+            y = w.fadd(y, w.load(self.spoilt))
+            w.store(y, w.at(self.outputs, (position, channels), start, channel), align=4)
+
+    def _broadcast(self, numbers: Any, index: int) -> Any:
+        """One number from memory, in every lane of a row."""
+        w = self.writer
+        in_first_lane = w.insert_element(self.zero, w.load(w.at(numbers, index)), INDEX(0))
+        from_first_lane = ir.VectorType(INDEX, self.images)([0] * self.images)
+        return w.shuffle_vector(in_first_lane, self.zero, from_first_lane)
+
+    def _multiply_add(self, a: Any, b: Any, c: Any) -> Any:
+        """``a b + c``, which LLVM may make one instruction."""
+        product = self.writer.fmul(a, b, flags=["contract"])
+        return self.writer.fadd(product, c, flags=["contract"])
+
+    def _larger(self, a: Any, b: Any) -> Any:
+        return self.writer.select(self.writer.fcmp_ordered(">", a, b), a, b)
 
 
 @functools.cache
 def address(block: int, target: Target) -> int:
-    """The kernel for blocks of so many channels."""
-    return loaded(_layer(block, target.images), target)
+    """The address of the compiled kernel for blocks of so many channels."""
+    return loaded(_Kernel(block, target.images).write(), target)
