@@ -36,7 +36,7 @@ from typing import Annotated, Any, NamedTuple
 from torch import nn
 
 from cocolib.core.checks import choice
-from cocolib.data.datasets import Dataset
+from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.handwriting import drawn_digits
 from cocolib.experiments.base import Count, DatasetName, Index
 from cocolib.experiments.certificates import certifying, recipes, samples
@@ -119,17 +119,19 @@ class Parameters(certifying.Parameters):
     transforms: tuple[certifying.Augmentation, ...] | None = None
     picks: Count | None = None
     drawn_digits: tuple[Index, ...] | None = None
-    methods: tuple[Method, ...] = ("picking",)
+    methods: tuple[Method, ...] | None = None
+    """By default both on a named data set, and only picking on the user's own."""
     size: Count | None = None
     epochs: Count | None = None
     candidates: Count = 1
 
     def units(self) -> list[Certified | Ordinary]:  # type: ignore[override]
         units: list[Certified | Ordinary] = []
-        if "picking" in self.methods:
+        if "picking" in (self.methods or METHODS):
             units += super().units()
-        if "progressive" in self.methods:
-            for data in self.dataset:
+        for data in self.dataset:
+            is_wanted = "progressive" in self.methods if self.methods else data in NAMES
+            if is_wanted:
                 units += self._ordinary(data)
         return units
 
