@@ -107,6 +107,11 @@ def _find_layer(network: nn.Module, name: str) -> nn.Module:
     layers = {key: module for key, module in network.named_modules() if key}
     if name not in layers:
         raise unknown("layer", name, layers)
+    if isinstance(layers[name], torch.jit.ScriptModule):
+        raise ValueError(
+            f"layer {name!r} is TorchScript, which hides its outputs. Give the network as it was "
+            "before scripting."
+        )
     return layers[name]
 
 
@@ -162,9 +167,10 @@ class Baseline:
             first = output[0] if isinstance(output, tuple | list) else output
             seen.append(first.clone() if isinstance(first, Tensor) else first)
 
+        layer = _find_layer(classifier.network, name)
         with (
             classifier.network.register_forward_pre_hook(note_rows),
-            _find_layer(classifier.network, name).register_forward_hook(keep),
+            layer.register_forward_hook(keep),
         ):
             outputs = classifier.outputs(batch)
         if len(seen) != 1:

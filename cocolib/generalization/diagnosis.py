@@ -17,7 +17,6 @@ from torch import Tensor, nn
 from cocolib.core.checks import choice, count
 from cocolib.core.contract.arrays import UNSIGNED
 from cocolib.core.contract.copying import snapshot
-from cocolib.core.contract.networks import check_network, precisions
 from cocolib.core.contract.outputs import agree, margins, outputs_of
 from cocolib.core.devices import measuring
 from cocolib.core.seeds import derive, generator
@@ -224,14 +223,6 @@ def _chosen(only: str | Iterable[str] | None) -> list[str]:
     return [choice("measure", name, MEASURES) for name in names]
 
 
-def _at_least_float32(network: nn.Module) -> nn.Module:
-    """In 16 bits, rounding would swallow the noise on the weights."""
-    check_network(network)
-    if any(dtype.itemsize == 2 for dtype in precisions(network)):
-        return snapshot(network).float()
-    return network
-
-
 @measuring()
 def diagnose(
     model: nn.Module,
@@ -274,9 +265,7 @@ def diagnose(
     ([4.0, 3.1, 5.0], 'no class has two images')
     """
     names = _chosen(only)
-    trained = TrainedModel(
-        _at_least_float32(model), images, device, preprocess=preprocess, channel_axis=channel_axis
-    )
+    trained = TrainedModel(model, images, device, preprocess=preprocess, channel_axis=channel_axis)
     case = Case(
         original=model,
         model=trained,

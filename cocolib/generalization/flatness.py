@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cocolib.core.contract.copying import snapshot
-from cocolib.core.contract.networks import refresh
+from cocolib.core.contract.networks import precisions, refresh
 from cocolib.core.contract.outputs import margins, outputs_of
 from cocolib.core.seeds import generator
 from cocolib.generalization.margins import NotApplicable
@@ -42,6 +42,9 @@ class NoiseTrial:
         self._groups = self._shown.chunk(_NOISES_IN_A_DRAW * draws)  # each gets its own noise
         self._right_without_noise = int(is_right[self._shown].sum())
         self._noisy = snapshot(model.classifier.network)
+        self._is_widened = any(dtype.itemsize < 4 for dtype in precisions(self._noisy))
+        if self._is_widened:  # in 16 bits, rounding would swallow the noise
+            self._noisy.float()
 
     def largest_noise(self, root_mean_square: float) -> float:
         """The deviation σ at which the noise costs a tenth of the accuracy.
@@ -74,16 +77,23 @@ class NoiseTrial:
         right = 0
         for group in self._groups:
             _perturb(self._noisy, classifier.network, sigma, rng)
-            batches = self._model.batches(group)
-            outputs = [outputs_of(self._noisy, batch.to(classifier.device)) for batch in batches]
-            logits = classifier.convention.head.logits(torch.cat(outputs).cpu())
+            outputs = torch.cat([self._noisy_outputs(x) for x in self._model.batches(group)])
+            logits = classifier.convention.head.logits(outputs)
             right += int((margins(logits, self._labels[group]) > 0).sum())
         return (self._right_without_noise - right) / len(self._shown)
+
+    def _noisy_outputs(self, batch: Tensor) -> Tensor:
+        if self._is_widened and batch.is_floating_point():
+            batch = batch.float()
+        try:
+            return outputs_of(self._noisy, batch.to(self._model.classifier.device)).cpu()
+        except ValueError as error:
+            raise NotApplicable(f"with noise on its weights, in 32 bits or more, {error}") from None
 
 
 def _perturb(noisy: nn.Module, network: nn.Module, sigma: float, rng: torch.Generator) -> None:
     """Give a network's copy its parameters plus fresh noise."""
     for target, parameter in zip(noisy.parameters(), network.parameters(), strict=True):
-        noise = torch.randn(parameter.shape, generator=rng).to(parameter)
-        target.copy_(parameter + sigma * noise)
+        noise = torch.randn(parameter.shape, generator=rng).to(target)
+        target.copy_(parameter.to(target) + sigma * noise)
     refresh(noisy)

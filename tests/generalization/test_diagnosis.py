@@ -332,3 +332,11 @@ def test_the_weights_measures_see_the_preprocessed_inputs():
     only = [*NORMS, "margin", "mixup"]
     found = cc.diagnose(model, images, labels, only=only, preprocess=shrink)
     assert found.equals(cc.diagnose(model, shrink(images), labels, only=only))
+
+
+def test_a_network_in_16_bits_has_the_flatness_of_its_weights_in_32():
+    model, rows = nn.Linear(4, 3).bfloat16(), torch.randn(200, 4).bfloat16()
+    labels = model(rows).argmax(1)
+    found = cc.diagnose(model, rows, labels, only="flatness")
+    expected = cc.diagnose(model.float(), rows.float(), labels, only="flatness")
+    assert found.flatness == pytest.approx(expected.flatness, rel=0.2)
