@@ -1,0 +1,133 @@
+"""What each subcommand of ``cocolib`` does with its parsed options."""
+
+import shlex
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from cocolib.core.checks import choice, unknown, whole_number
+from cocolib.core.files import user_folder
+from cocolib.core.progress import say
+from cocolib.data.downloads import download
+from cocolib.experiments.base import one_run
+from cocolib.workflow.jupyter import build as building
+from cocolib.workflow.jupyter import export as exporting
+from cocolib.workflow.jupyter import lab, typeset
+from cocolib.workflow.report import tables
+from cocolib.workflow.results import recording, records, runner, store
+from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS, resolve
+from cocolib.workflow.sweep import sweep as sweeping
+
+
+def _listed(given: Sequence[str]) -> list[str]:
+    """The names in an option that may be repeated, or hold several with commas between."""
+    return [name.strip() for text in given for name in text.split(",")]
+
+
+def _experiments(given: Sequence[str]) -> list[str]:
+    return [choice("experiment", name, EXPERIMENTS) for name in given]
+
+
+def build(options: Namespace) -> None:
+    """Execute the chapters and make the site."""
+    overrides = dict(options.p)
+    if "preset" in overrides:
+        raise unknown("parameter", "preset", ["--preset"])
+    if options.record:
+        overrides["record"] = True
+    timeout = None if options.timeout is None else whole_number(options.timeout, "--timeout")
+    page = building.build(
+        options.out,
+        preset=options.preset,
+        only=_listed(options.only),
+        overrides=overrides,
+        timeout=timeout,
+        repository=options.repository,
+        pdf=options.pdf,
+    )
+    print(f"The book is at {page.as_uri()}")
+    if options.pdf:
+        print(f"The PDF is {page.parents[1] / typeset.FILE}")
+
+
+def copy(options: Namespace) -> None:
+    """Write the chapters and the manual as notebooks."""
+    left_alone = lab.copy(options.folder)
+    if left_alone:
+        print("These are yours, and are left as they are. Move one to get the book's version:")
+    for path in left_alone:
+        print(f"  {path}")
+    start = shlex.quote(str(options.folder.expanduser() / f"{lab.START}.ipynb"))
+    print(f"The chapters are in {options.folder}. Open them with: jupyter lab {start}")
+
+
+def export(options: Namespace) -> None:
+    """Write the figures and tables of the book, or of executed notebooks, as files."""
+    out = options.out.expanduser()
+    executed = {path.stem: path for path in options.notebooks}
+    if executed and options.only:
+        raise ValueError("give either executed notebooks or --only, and not both")
+    if len(executed) < len(options.notebooks):
+        raise ValueError("two of those notebooks have one name, so give each its own --out")
+    if executed:
+        count = exporting.export(executed, out, own=True)
+    else:
+        count = building.export_records(out, only=_listed(options.only))
+    print(f"{count} figures and tables are in {out}. Their captions are in {exporting.CONTENTS}.")
+
+
+def sweep(options: Namespace) -> None:
+    """Run a chapter at every point of a grid."""
+    if options.out is None and not options.dry_run:
+        raise ValueError("say where the results go, with --out DIR")
+    if options.slurm and options.jobs != 1:
+        raise ValueError("on Slurm, set max_parallel under `slurm:` in the file, and not --jobs")
+    sweeping.sweep(
+        options.file,
+        options.out or Path(),
+        at_once=whole_number(options.jobs, "--jobs"),
+        on_slurm=options.slurm,
+        dry_run=options.dry_run,
+    )
+
+
+def data(options: Namespace) -> None:
+    """Download and verify data sets."""
+    if not options.timeout > 0:
+        raise ValueError(f"--timeout must be a positive number of seconds; got {options.timeout}")
+    for name in options.names:
+        download(name, mirrors=options.mirror, timeout=options.timeout, report=say)
+        print(f"{name} is ready. The data folder is {user_folder('data')}.")
+
+
+def record(options: Namespace) -> None:
+    """Turn a folder of finished units into records."""
+    preset = choice("preset", options.preset, PRESETS)
+    names = _experiments(options.names)
+    experiments = {name: resolve(name, preset, dict(options.p)) for name in names}
+    cache = store.Cache(options.folder)
+    for run in recording.gather(experiments, cache, preset, drop=options.drop):
+        print(f"Recorded {run.experiment}: {run.size}.")
+
+
+@one_run()
+def stamp(options: Namespace) -> None:
+    """Check records, and give them a redefined canary."""
+    for name in _experiments(options.names) or EXPERIMENTS:
+        for paper in (False, True):
+            run = recording.stamp(name, paper=paper)
+            if run:
+                compared = run.checks[-1]["compared"]
+                print(f"Stamped {records.path_of(name, paper=paper)}, after comparing {compared}.")
+
+
+def benchmark(options: Namespace) -> None:
+    """Time the back ends against the usual ways."""
+    given = {"dataset": "mnist-sample", "growth": 1} | dict(options.p)
+    parameters = resolve("speed", options.preset, given)
+    cache = store.Cache(user_folder("units"))
+    results = list(runner.run(parameters.units(), parameters.device, cache))
+    run = records.Run("speed", store.fields(parameters), results)
+    print(f"{results[0]['device']}; torch {results[0]['versions']['torch']}\n{run.size}")
+    for title, table in tables.speed_tables(run).items():
+        print(f"\n{title}\n{table.to_string(index=False, float_format='{:.2f}'.format)}")

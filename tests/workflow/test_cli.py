@@ -1,0 +1,25 @@
+import subprocess
+import sys
+
+import pytest
+
+from cocolib.data.datasets import NAMES
+from cocolib.workflow.cli import main
+from cocolib.workflow.results.parameters import PRESETS
+
+
+def test_help_needs_no_jupyter_or_matplotlib():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["papermill", "nbformat", "IPython", "matplotlib"]))
+from cocolib.workflow.cli import main
+main(["--help"])
+"""
+    assert "sweep" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+@pytest.mark.parametrize("command, names", [("build", PRESETS), ("data", NAMES[1:])])
+def test_help_lists_the_names_that_a_command_takes(capsys, command, names):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    assert ", ".join(names) in capsys.readouterr().out
