@@ -16,13 +16,17 @@ jobs:
   build:
     runs-on: ubuntu-latest
     timeout-minutes: 45
+    defaults:
+      run:
+        shell: bash -el {0}  # a login shell, in which the environment is active
     steps:
       - uses: actions/checkout@v5
-      - name: Install, with a PyTorch for the CPU
-        run: |
-          "$CONDA/bin/conda" env create --quiet --prefix "$RUNNER_TEMP/env" --file .binder/environment.yml
-          "$RUNNER_TEMP/env/bin/python" -m pip install --editable .
-          echo "$RUNNER_TEMP/env/bin" >> "$GITHUB_PATH"
+      - name: Install Python, with a PyTorch for the CPU
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          environment-file: .binder/environment.yml
+          environment-name: cocolib
+      - run: python -m pip install --editable .
       - run: cocolib build --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
       - uses: actions/upload-pages-artifact@v5
         with:
