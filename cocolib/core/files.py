@@ -9,9 +9,10 @@ from pathlib import Path
 
 def user_folder(name: str) -> Path:
     """The folder in ``COCOLIB_<NAME>``, or else one of that name in the user's cache."""
-    if chosen := os.environ.get(f"COCOLIB_{name.upper()}"):
+    chosen = os.environ.get(f"COCOLIB_{name.upper()}")
+    if chosen:
         return Path(chosen).expanduser()
-    import platformdirs  # a bare GPU host sets the variable, and need not have this
+    import platformdirs  # a GPU host sets the variable, and need not have this
 
     return platformdirs.user_cache_path("cocolib") / name
 
