@@ -1,18 +1,21 @@
-"""Recognise cocolib's notebooks and sites in folders with no manifest, such as those of 0.2.
+"""Recognise by their content the files of cocolib's that no manifest lists.
 
-Each function judges one file by its content. A sweep's and an export's own files are recognised
-by the modules that know their formats.
+Those are cached units, and the notebooks and sites in folders that cocolib 0.2 wrote. A sweep's
+and an export's own files are recognised by the modules that know their formats.
 """
 
 import base64
 import hashlib
 import json
+import os
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from cocolib.workflow.ownership import Evidence
+from cocolib.experiments.base import Unit
+from cocolib.workflow.ownership import Evidence, InTheWay
+from cocolib.workflow.results.store import Cache
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 """The kernel that a reader's copy of a chapter names."""
@@ -20,6 +23,23 @@ KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 _CELL_METADATA = [{}, {"tags": ["parameters"]}, {"jupyter": {"source_hidden": True}}]
 _ADDED_BY_PAPERMILL = {"injected-parameters", "papermill-error-cell-tag"}
 _NOT_A_NOTEBOOK = ValueError, LookupError, TypeError, AttributeError
+
+
+def check_units(cache: Cache, units: Iterable[Unit]) -> None:
+    """Raise `InTheWay` if caching these units would replace or delete a file of the user's.
+
+    A unit's files need no manifest, since their name is a digest of what the result must hold.
+    """
+    theirs = []
+    for unit in units:
+        checkpoint = cache.checkpoint(unit)
+        result = checkpoint.with_suffix(".json")
+        if os.path.lexists(result) and cache.read(unit) is None:
+            theirs.append(result)
+        if os.path.lexists(checkpoint) and not zipfile.is_zipfile(checkpoint):  # as torch.save's is
+            theirs.append(checkpoint)
+    if theirs:
+        raise InTheWay.of(theirs)
 
 
 def copy_metadata(cells: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

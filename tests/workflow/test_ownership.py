@@ -9,9 +9,11 @@ import nbformat
 import pytest
 
 from cocolib.core.files import atomic
-from cocolib.workflow import ownership
+from cocolib.workflow import ownership, unlisted
 from cocolib.workflow.jupyter import lab
 from cocolib.workflow.ownership import MANIFEST, Evidence, Folder, InTheWay
+from cocolib.workflow.results.parameters import resolve
+from cocolib.workflow.results.store import Cache
 
 
 def test_the_manifest_gives_its_version_and_each_files_digest(tmp_path):
@@ -58,6 +60,16 @@ def test_a_likeness_is_set_aside_but_never_over_another(tmp_path):
         (tmp_path / "a").write_bytes(content)
         assert Folder(tmp_path, lambda path: Evidence.LIKENESS).offer({"a": b"new"}) == refused
     assert (tmp_path / "earlier/a").read_bytes() == b"first"
+
+
+@pytest.mark.parametrize("suffix", [".json", ".pt"])
+def test_a_strangers_file_under_a_units_name_is_in_the_way(tmp_path, suffix):
+    cache = Cache(tmp_path)
+    units = resolve("invariance", "smoke", {"architectures": "mlp"}).units()
+    unlisted.check_units(cache, units)
+    cache.checkpoint(units[0]).with_suffix(suffix).write_text("mine")
+    with pytest.raises(InTheWay, match=suffix):
+        unlisted.check_units(cache, units)
 
 
 class Killed(BaseException):

@@ -13,7 +13,7 @@ import pandas as pd
 
 from cocolib.experiments.base import Parameters, one_run
 from cocolib.workflow import unlisted
-from cocolib.workflow.ownership import Evidence, Folder, InTheWay
+from cocolib.workflow.ownership import Evidence, Folder
 from cocolib.workflow.report import spreadsheet
 from cocolib.workflow.results import store
 from cocolib.workflow.sweep import arguments
@@ -226,12 +226,7 @@ def check_point(folder: Path, point: Point) -> None:
     if (here.path / RESULT).exists():
         names.append(OUTDATED)
     here.check(names)
-    # A cached unit needs no manifest, since its name is a digest of what it must hold.
-    cache = store.Cache(folder / UNITS)
-    for unit in point.parameters.units():
-        path = cache.checkpoint(unit).with_suffix(".json")
-        if os.path.lexists(path) and cache.read(unit) is None:
-            raise InTheWay.of([path])
+    unlisted.check_units(store.Cache(folder / UNITS), point.parameters.units())
 
 
 @one_run()
