@@ -48,7 +48,7 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
 
 def _data(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("names", nargs="+", metavar="NAME", help="mnist, stl10, fashion-mnist")
+    add("names", nargs="+", metavar="NAME", help="mnist, stl10, fashion-mnist, cifar10")
     add("--mirror", action="append", default=[], metavar="URL", help="use this and not the usual")
     add("--timeout", type=float, default=30, metavar="SECONDS", help="wait so long for a mirror")
 
