@@ -14,9 +14,9 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from cocolib.workflow.cli import main
-from cocolib.workflow.jupyter import assets, notebooks
+from cocolib.workflow.jupyter import assets, notebooks, typeset
 from cocolib.workflow.jupyter.build import build, export_records
-from cocolib.workflow.ownership import InTheWay
+from cocolib.workflow.ownership import Folder, InTheWay
 from cocolib.workflow.results.records import SOURCE
 
 
@@ -214,6 +214,33 @@ def test_an_exports_text_is_never_a_formula(tmp_path):
     assert (tmp_path / "contents.csv").read_text().splitlines()[1:] == [
         "'=x-1,csv tex,table,,'=2+2,"
     ]
+
+
+@pytest.fixture
+def latexmk(tmp_path, monkeypatch):
+    """Stand in for LaTeX with a line of shell."""
+
+    def install(line):
+        for name in ("latexmk", "xelatex"):
+            (tmp_path / name).write_text(f"#!/bin/sh\n{line}\n")
+            (tmp_path / name).chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    return install
+
+
+def test_a_strangers_pdf_stops_a_build_before_work(rebuild, no_work, latexmk, tmp_path, plant):
+    latexmk("exit 1")
+    plant(tmp_path / "out", [typeset.FILE])
+    with pytest.raises(InTheWay, match=typeset.FILE):
+        rebuild(tmp_path / "out", pdf=True)
+
+
+def test_a_failure_of_latex_gives_its_error_and_keeps_its_log(latexmk, tmp_path):
+    latexmk("printf 'first line\\n! No such font\\nl.3\\n'; exit 1")
+    with pytest.raises(ValueError, match="No such font"):
+        typeset.compile_into(Folder(tmp_path / "out"), tmp_path)
+    assert "first line" in (tmp_path / "out/failed/latex.log").read_text()
 
 
 def test_the_pdf_names_what_it_lacks_before_any_chapter_runs(tmp_path, capsys, monkeypatch):
