@@ -83,7 +83,7 @@ class Search:
         self.restarts = count(restarts, "restarts")
         self.lr = lr
         self.tolerance = tolerance
-        self._options = options | {"backend": "loop"}
+        self._options: dict[str, Any] = options | {"backend": "loop"}
 
     def invariance(
         self,

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
-from cocolib.core.contract.copying import snapshot
+from cocolib.core.contract.copying import reachable, snapshot
 from cocolib.core.contract.networks import batch_norms
 from cocolib.core.seeds import seeded
 
@@ -55,7 +55,7 @@ def _is_built_in(factory: Factory) -> bool:
     if isinstance(factory, functools.partial):
         arguments = [*factory.args, *factory.keywords.values()]
         return _is_built_in(factory.func) and all(map(_is_plain, arguments))
-    is_definition = hasattr(factory, "__qualname__")  # a class or a function
+    is_definition = hasattr(factory, "__qualname__") and not hasattr(factory, "__wrapped__")
     return is_definition and str(factory.__module__).startswith("cocolib.models.")
 
 
@@ -67,10 +67,10 @@ def _is_plain(value: object) -> bool:
 
 def origin_of(first: nn.Module, second: nn.Module) -> Origin:
     """What two networks from one factory show about its weights."""
-    pairs = list(zip(first.parameters(), second.parameters(), strict=False))
-    repeated = [weight for weight, other in pairs if _equal(weight, other)]
-    if pairs and len(repeated) == len(pairs):
+    if all(map(_equal, _tensors(first), _tensors(second))):
         return Origin.FIXED
+    pairs = zip(first.parameters(), second.parameters(), strict=False)
+    repeated = [weight for weight, other in pairs if _equal(weight, other)]
     # Gains and biases often start at a constant, so only a varied matrix is a sign of training.
     matrices = [weight for weight in repeated if weight.ndim > 1 and weight.numel()]
     if has_trained_parts(first) or any(weight.min() < weight.max() for weight in matrices):
@@ -78,10 +78,16 @@ def origin_of(first: nn.Module, second: nn.Module) -> Origin:
     return Origin.RANDOM
 
 
+def _tensors(network: nn.Module) -> list[Tensor]:
+    """All that a network holds. Packed weights, as in a quantised one, show only in its state."""
+    held = reachable([network, network.state_dict()])
+    return [value for value in held if isinstance(value, Tensor)]
+
+
 def _equal(first: Tensor, second: Tensor) -> bool:
     if is_lazy(first) or is_lazy(second):
         return False
-    return torch.equal(first.cpu(), second.cpu())
+    return torch.equal(first.cpu().to_dense(), second.cpu().to_dense())
 
 
 def has_trained_parts(network: nn.Module) -> bool:

@@ -45,6 +45,7 @@ def once(key: object, examine: Callable[[], _Value]) -> _Value:
 
 @functools.lru_cache(maxsize=4)
 def _loaded(name: str, split: str, stamp: object) -> Dataset:
+    """A data set, which is kept for as long as its files have the same `stamp`."""
     return load_dataset(name, split=split)
 
 
@@ -52,9 +53,14 @@ def _read(name: str, split: str) -> Dataset:
     if usercode.is_own(name) and not Path(name).exists():  # a function may read anything
         with seeded(0, "data", split):
             return load_dataset(name, split=split)
-    paths = [] if name in NAMES else files(Path(name)) if Path(name).is_dir() else [Path(name)]
-    states = ((path, path.stat()) for path in paths if path.exists())
-    return _loaded(name, split, tuple((path, s.st_size, s.st_ctime_ns) for path, s in states))
+    return _loaded(name, split, None if name in NAMES else _stamp(Path(name)))
+
+
+def _stamp(place: Path) -> object:
+    """Something that changes whenever this file, or any in this folder, is touched."""
+    paths = files(place) if place.is_dir() else [place]
+    states = {path: path.stat() for path in paths if path.exists()}
+    return tuple((path, state.st_size, state.st_ctime_ns) for path, state in states.items())
 
 
 def dataset(name: str, split: str = "train") -> Dataset:
@@ -72,7 +78,8 @@ def named(what: str, known: Mapping[str, Any]) -> Callable[[str, str], str]:
 
 
 def _transform(name: str, _: str) -> str:
-    if not usercode.is_own(name := usercode.standard_among("transform", name, TRANSFORMS)):
+    name = usercode.standard_among("transform", name, TRANSFORMS)
+    if not usercode.is_own(name):
         usercode.function(name, TRANSFORMS)  # which checks its range
     return name
 
@@ -130,6 +137,7 @@ class Unit:
         raise NotImplementedError
 
     def run(self, device: str) -> list[Row]:
+        """Do the work on this device, and give its rows."""
         raise NotImplementedError
 
     def resume(
@@ -153,12 +161,14 @@ class Parameters:
     device: Device = "auto"
 
     def units(self) -> Sequence[Unit]:
+        """The pieces of work that these parameters ask for."""
         return []
 
     @one_run()
     def checked_units(self) -> Sequence[Unit]:
         """Making the units reads the data and tries the user's code, so a fault shows here."""
-        if not (units := self.units()):
+        units = self.units()
+        if not units:
             raise ValueError(
                 "These parameters leave nothing to compute: "
                 "the paper measures none of these architectures under these transforms."

@@ -113,8 +113,18 @@ def test_given_networks_are_not_balanced(images):
     assert space.balanced_on(images) is space
 
 
-def test_a_factory_of_one_trained_network_is_not_balanced(images):
-    trained = CNN()
+class WeightsInABuffer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("weight", torch.randn(784, 2))
+
+    def forward(self, x):
+        return x.flatten(1) @ self.weight
+
+
+@pytest.mark.parametrize("make", [CNN, WeightsInABuffer])
+def test_a_factory_of_one_trained_network_is_not_balanced(images, make):
+    trained = make()
     space = cc.Ensemble.random(lambda: trained, 1)
     assert space.balanced_on(images) is space
 

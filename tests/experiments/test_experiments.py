@@ -67,6 +67,13 @@ def test_outputs_that_are_no_classes_need_the_classes_named(own):
         units("invariance", architectures=own, outputs="3,70")
 
 
+def test_classes_may_be_given_by_name(tmp_path):
+    images = np.zeros((3, 28, 28), np.uint8)
+    np.savez(tmp_path / "pets.npz", images=images, labels=["cat", "dog", "owl"])
+    cells = units("invariance", dataset=tmp_path / "pets.npz", classes="owl,cat")
+    assert {cell.classes for cell in cells} == {(0, 2)}
+
+
 def test_only_the_named_data_sets_get_the_papers_fill():
     cell = units("invariance")[0]
     assert replace(cell, dataset="stl10").transform_named("rotation").fill == 0

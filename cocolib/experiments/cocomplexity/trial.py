@@ -8,6 +8,7 @@ interval is over the batches alone. The user's own images get the library's defa
 import functools
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar
@@ -33,6 +34,14 @@ from cocolib.models.variants import VARIANTS
 
 NETWORKS = ARCHITECTURES | VARIANTS | LENETS
 Architecture = Annotated[str, base.named("architecture", NETWORKS)]
+
+
+def _number_or_name(text: str, _: str) -> int | str:
+    return int(float(text)) if re.fullmatch(r"\d+(\.0*)?", text) else text
+
+
+ClassName = Annotated[str, _number_or_name]
+"""A class of a data set. Digits are read as its label, and anything else as its name."""
 
 # For one network on one image.
 _SECONDS = {"mlp": 0.3e-6, "cnn": 5e-6, "se": 40e-6, "re": 25e-6, "lenet": 5e-6}
@@ -197,7 +206,7 @@ class Parameters(base.Parameters):
     m: Count
     batches: Count
     replicates: Count = 1
-    classes: tuple[Index, ...] | None = None
+    classes: tuple[ClassName, ...] | None = None
     balanced: tuple[bool, ...] | None = None
     """By default false, as in the paper, unless an architecture is the user's own."""
     outputs: tuple[Index, ...] | None = None
@@ -259,10 +268,10 @@ class Parameters(base.Parameters):
     def _pair(self, data: Dataset, replicate: int) -> tuple[int, ...]:
         """The two classes of a replicate: those given, those of the `outputs`, or a random two."""
         if self.classes is not None:
-            if len(self.classes) != 2:
+            labels = data.only(self.classes).labels.unique().tolist()
+            if len(labels) != 2:
                 raise ValueError(f"classes must be two different classes; got {self.classes}")
-            data.only(self.classes)  # refuses a class that is not there
-            return tuple(sorted(self.classes))
+            return tuple(labels)
         present = data.labels.unique().tolist()
         if self.outputs and self._has_own():
             if len(self.outputs) != 2 or not set(self.outputs) <= set(present):

@@ -120,7 +120,7 @@ class TableSlice(trial.Trial):
         row = {}
         for column, backend in ("fast", "auto"), ("torch", "torch"):
             start = time.perf_counter()
-            options = self.options(device) | {"backend": backend, "balance": False}
+            options: Row = self.options(device) | {"backend": backend, "balance": False}
             space = Ensemble.random(self.factory(), self.n_networks, seed=self.seed, **options)
             self.invariance(space, pool.images, self.transform_named("shear"))
             for anchored in (False, True):
