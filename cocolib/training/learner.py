@@ -24,9 +24,9 @@ class Learner:
     """Trains one network on more and more examples: ``learn(images, labels)`` returns it.
 
     The first call is a whole training run, whose rate rises and then falls to 0. Each later call
-    takes a few small steps on all the examples so far, and returns a moving average of the weights.
-    So the last network mostly agrees with the earlier ones, which `disagreement_bound` rewards.
-    Convolutions are trained by `Muon`, and the other weights by AdamW.
+    takes small steps on every new example, mixed with old ones, and returns a moving average of the
+    weights. So the last network mostly agrees with the earlier ones, which `disagreement_bound`
+    rewards. Convolutions are trained by `Muon`, and the other weights by AdamW.
 
     Args:
         factory: Makes the network, which has at least one 2-D convolution.
@@ -34,7 +34,8 @@ class Learner:
         epochs: The passes over the examples in the first call.
         lr: Muon's highest learning rate.
         decay: Muon's weight decay.
-        later_steps: The steps in each later call. The average reaches about as far back.
+        later_steps: The steps in each later call, or more if the new examples need them. The
+            average reaches about as far back.
         later_lr: The rate in the later calls, as a share of the highest.
         seed: Seeds the first weights. Training draws from the global generator.
         device: Where to train.
@@ -57,7 +58,7 @@ class Learner:
         self.epochs = epochs
         self.later_steps = later_steps
         self.later_lr = later_lr
-        self.has_started = False
+        self.learnt = 0
         self.device = resolve_device(device)
         with seeded(seed, "learner's weights"):
             self.network = factory().to(self.device)
@@ -70,12 +71,12 @@ class Learner:
         self._highest_rates = [lr, _ADAM_LR]
 
     def __call__(self, images: Tensor, labels: Tensor) -> nn.Module:
-        """Learn from all the examples so far."""
-        if self.has_started:
+        """Learn from all the examples so far, of which the new ones come last."""
+        if self.learnt:
             self._go_on(images, labels)
         else:
             self._start(images, labels)
-            self.has_started = True
+        self.learnt = len(labels)
         return self.average.module
 
     def _start(self, images: Tensor, labels: Tensor) -> None:
@@ -90,7 +91,11 @@ class Learner:
         self.average.update_parameters(self.network)  # the first update is a copy
 
     def _go_on(self, images: Tensor, labels: Tensor) -> None:
-        for batch in _batches(len(labels), self.later_steps):
+        new = torch.arange(self.learnt, len(labels))
+        steps = max(self.later_steps, math.ceil(len(new) / BATCH_SIZE))
+        old = torch.randint(self.learnt, (steps * BATCH_SIZE - len(new),))
+        shown = torch.cat([new, old])
+        for batch in shown[torch.randperm(len(shown))].split(BATCH_SIZE):
             self._step(images[batch], labels[batch], self.later_lr)
             self.average.update_parameters(self.network)
 
@@ -108,7 +113,7 @@ class Learner:
     def state_dict(self) -> dict[str, Any]:
         """All that a later call depends on, so that a run can resume."""
         return {
-            "has_started": self.has_started,
+            "learnt": self.learnt,
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
             "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
@@ -116,7 +121,7 @@ class Learner:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from what `state_dict` gave."""
-        self.has_started = state["has_started"]
+        self.learnt = state["learnt"]
         self.network.load_state_dict(state["network"])
         self.average.load_state_dict(state["average"])
         for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):

@@ -101,6 +101,23 @@ def test_a_learner_goes_on_from_its_state_as_if_never_stopped():
     torch.testing.assert_close(*states)
 
 
+def test_a_later_call_learns_from_every_new_example():
+    images = torch.arange(400.0).view(-1, 1, 1, 1).repeat(1, 1, 2, 2)
+    labels = torch.arange(400) % 10
+    shown = []
+
+    def watch(batch):
+        shown.append(batch[:, 0, 0, 0])
+        return batch
+
+    make = functools.partial(ConvNet, width=2)
+    learn = Learner(make, augment=watch, epochs=1, later_steps=1, device="cpu")
+    learn(images[:100], labels[:100])
+    shown.clear()
+    learn(images, labels)
+    assert set(torch.cat(shown).tolist()) >= set(range(100, 400))
+
+
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     given = {"methods": "progressive", "size": 1000, "epochs": 6}

@@ -158,8 +158,8 @@ class Parameters(certifying.Parameters):
                     yield Rehearsing(data, network, move, self.seed, drawn_digits=digits, **fields)
                 elif data == "cifar10":
                     (beside,) = self._ordinary(data)
-                    own = {"labelled": beside.labelled, "unlabelled": beside.unlabelled}
-                    own["recipes"] = self.candidates * len(runs)
-                    yield Picked(data, network, move, self.seed, **fields | own)
+                    own = fields | {"recipes": self.candidates * len(runs)}
+                    own |= {"labelled": beside.labelled, "unlabelled": beside.unlabelled}
+                    yield Picked(data, network, move, self.seed, **own)
                 else:
                     yield Certified(data, network, move, self.seed, **fields)

@@ -36,14 +36,14 @@ def guarantee_file(checkpoint: Path, method: str) -> Path:
 
 
 class _Watched(Learner):
-    """A learner that keeps the examples of its latest call, in their order, and says how many."""
+    """A learner that keeps the examples of its latest call, in their order, and reports each."""
 
     latest: tuple[Tensor, Tensor]
-    report: Callable[[int], None]
+    report: Callable[[], None]
 
     def __call__(self, images: Tensor, labels: Tensor) -> nn.Module:
         self.latest = images, labels
-        self.report(len(labels))
+        self.report()
         return super().__call__(images, labels)
 
 
@@ -118,7 +118,7 @@ class Ordinary(base.Unit):
             seed=self.seed,
             device=device,
         )
-        learn.report = lambda given: report(0.99 * given / self.labelled * learn.has_started)
+        learn.report = lambda: report(learn.learnt / self.labelled)
         labelled, _ = self.parts()
         found = progressive_bound(
             learn,
