@@ -64,10 +64,34 @@ _MNIST = Recipe(
     stages=6,
 )
 
+_FASHION = Recipe(
+    width=24,
+    transform="shift-1-mirror",
+    mirrored=True,
+    epochs=16,
+    lr=0.03,
+    later_steps=60,
+    later_lr=0.015,
+    skip=0.7,
+    stages=6,
+)
+
+_CIFAR = Recipe(
+    width=32,
+    transform="shift-2-mirror",
+    mirrored=True,
+    epochs=28,
+    lr=0.03,
+    later_steps=50,
+    later_lr=0.01,
+    skip=0.75,
+    stages=6,
+)
+
 RECIPES: dict[str, tuple[Recipe, ...]] = {
     "mnist": (_MNIST, replace(_MNIST, used=1, unlabelled_share=0, skip=0.5)),
-    "fashion-mnist": (replace(_MNIST, transform="shift-1-mirror", mirrored=True),),
-    "cifar10": (replace(_MNIST, transform="shift-2-mirror", mirrored=True),),
+    "fashion-mnist": (_FASHION,),
+    "cifar10": (_CIFAR,),
     "stl10": (),  # its 5,000 images are too few to divide
 }
 
