@@ -19,19 +19,29 @@ from cocolib.cocomplexity.measures import (
     rademacher,
 )
 from cocolib.cocomplexity.search import Search
+from cocolib.core.contract.outputs import margins
 from cocolib.core.estimate import Estimate
 from cocolib.core.rows import as_row
 from cocolib.data import transforms
 from cocolib.data.datasets import Dataset, load_dataset
 from cocolib.ensemble import Ensemble
 from cocolib.generalization import certificates
-from cocolib.generalization.certificates import Certificate, HoldoutBound, certify, holdout_bound
+from cocolib.generalization.certificates import (
+    Certificate,
+    DisagreementBound,
+    HoldoutBound,
+    ProgressiveBound,
+    certify,
+    disagreement_bound,
+    holdout_bound,
+    load_guarantee,
+    progressive_bound,
+)
 from cocolib.generalization.consistency import Consistency, consistency, consistency_curve
 from cocolib.generalization.diagnosis import diagnose
 from cocolib.generalization.normbound.bound import NormBound, norm_bound
 from cocolib.generalization.normbound.capacity import Capacity
 from cocolib.generalization.normbound.tester import attained_complexity
-from cocolib.models.tools import margins
 from cocolib.workflow.sweep.sweepfolder import load_sweep
 
 __version__ = "0.2.0"
@@ -40,10 +50,12 @@ __all__ = [
     "Certificate",
     "Consistency",
     "Dataset",
+    "DisagreementBound",
     "Ensemble",
     "Estimate",
     "HoldoutBound",
     "NormBound",
+    "ProgressiveBound",
     "Search",
     "as_row",
     "attained_complexity",
@@ -55,16 +67,19 @@ __all__ = [
     "consistency_curve",
     "correlated_rademacher",
     "diagnose",
+    "disagreement_bound",
     "disagreement_rates",
     "dissociation",
     "exact",
     "holdout_bound",
     "invariance",
     "load_dataset",
+    "load_guarantee",
     "load_sweep",
     "margins",
     "models",
     "norm_bound",
+    "progressive_bound",
     "rademacher",
     "training",
     "transforms",

@@ -1,6 +1,7 @@
 import math
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -75,10 +76,50 @@ def test_a_sweep_over_checkpoints_reads_each_file_and_notices_a_new_one(tmp_path
     [
         ({"model": "resnet18"}, "file.py:name or module:name"),
         ({"weights": "absent.pt"}, "there is no file"),
-        ({"preprocess": lambda images: {"pixel_values": images}}, "must return a batch"),
-        ({"model": nn.Conv2d(3, 1, 1)}, "fails on images shaped"),
+        ({"preprocess": lambda images: {"pixel_values": images}}, "must return a tensor"),
+        ({"model": nn.Conv2d(3, 1, 1)}, "fails on inputs of"),
     ],
 )
 def test_a_fault_shows_before_any_work(given, cause):
     with pytest.raises((ValueError, FileNotFoundError), match=cause):
         report(**given)
+
+
+def brightness():
+    """Class 1 for a standardised image whose pixels are brighter than 0.3."""
+    network = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(1, 1))
+    network[2].weight.data.fill_(1)
+    network[2].bias.data.fill_(2.0)
+    return network
+
+
+def dark_and_light(n):
+    labels = torch.arange(n) % 2
+    return 0.1 + 0.6 * labels.view(n, 1, 1, 1) + 0.05 * torch.rand(n, 1, 8, 8), labels
+
+
+def test_a_transform_acts_on_pixels_before_the_preprocessing():
+    given = {
+        "model": brightness,
+        "dataset": dark_and_light(20),
+        "preprocess": lambda pixels: (pixels - 0.5) / 0.1,
+        "transforms": lambda pixels: pixels.clamp(0, 1),
+    }
+    row = report(**given).run().table.iloc[0]
+    assert (row.changed, row.classes) == (0, 2)
+
+
+@pytest.mark.parametrize("new, counted", [(5, 5), (0, None)])
+def test_test_images_that_are_training_images_serve_in_no_bound(new, counted):
+    images, labels = dark_and_light(20 + new)
+    splits = {"train": (images[:20], labels[:20]), "test": (images[10:], labels[10:])}
+    row = report(model=brightness, dataset=splits).run().table.iloc[0]
+    assert row.get("holdout_n") == counted
+
+
+def test_a_test_split_that_cannot_be_read_is_not_replaced_by_the_training_split(tmp_path):
+    images, labels = (part.numpy() for part in dark_and_light(20))
+    splits = {"x_train": images, "y_train": labels, "x_test": images * np.nan, "y_test": labels}
+    np.savez(tmp_path / "d.npz", **splits)
+    with pytest.raises(ValueError, match="NaN"):
+        report(model=brightness, dataset=tmp_path / "d.npz", unseen=True)

@@ -4,26 +4,26 @@ import copy
 import functools
 import math
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
 
-from cocolib.core import usercode
+from cocolib.core import usercode, weights
 from cocolib.core.calls import Call
 from cocolib.core.checks import choice, probability
+from cocolib.core.contract.copying import snapshot
 from cocolib.core.rows import as_row
 from cocolib.core.seeds import derive, generator, seeded
 from cocolib.data import transforms
-from cocolib.data.datasets import Dataset, load_dataset
-from cocolib.experiments import base
+from cocolib.data.datasets import Dataset, MissingSplit, load_dataset
+from cocolib.experiments import base, unseen
 from cocolib.experiments.base import Count, DatasetName, Row, TransformName
 from cocolib.generalization.certificates import holdout_bound
-from cocolib.generalization.consistency import Baseline, moved
+from cocolib.generalization.consistency import Baseline, Consistency
 from cocolib.generalization.diagnosis import MEASURES, every_measure
+from cocolib.generalization.trained import Preprocess, TrainedModel
 from cocolib.models import fingerprints
-from cocolib.models.tools import snapshot
 
 SHOWN = 6
 """How many of the images that change a row lists."""
@@ -69,114 +69,145 @@ class Report(base.Unit):
     delta: float
     seed: int
 
-    def _test(self) -> Dataset | None:
-        """The images that the network has never seen, if there are any."""
+    def _splits(self) -> dict[str, Dataset]:
+        """The training split, and under ``test`` any images that the network has never seen."""
+        if not self.unseen:
+            return base.once(("splits", self.dataset), lambda: unseen.splits(self.dataset))
+        train = base.dataset(self.dataset)
         try:
-            test = base.dataset(self.dataset, "test")
-        except ValueError:  # the user's images need no test split
-            test = base.dataset(self.dataset)
-        apart = test.checksum != base.dataset(self.dataset).checksum
-        return test if apart or self.unseen else None
+            return {"train": train, "test": base.dataset(self.dataset, "test")}
+        except MissingSplit:
+            return {"train": train, "test": train}
 
     def data(self) -> str:
-        parts = base.dataset(self.dataset), self._test()
-        return "+".join(part.checksum for part in parts if part)
+        return "+".join(split.checksum for split in self._splits().values())
 
     def network(self, weights: str | None) -> nn.Module:
+        """The user's network with these weights, in evaluation mode."""
         key = "network", self.model, weights
         return base.once(key, lambda: snapshot(usercode.trained(self.model, weights)))
 
-    def _sample(self, data: Dataset, count: int) -> tuple[Tensor, Tensor]:
-        """Some of the images as the network takes them, and their labels."""
-        picks = torch.randperm(len(data), generator=generator(self.seed, "examples"))[:count]
-        images = data.images[picks]
-        if self.preprocess:
-            with seeded(self.seed, "preprocess"), torch.no_grad():
-                images = usercode.function(self.preprocess, {})(images)
-            if not (isinstance(images, Tensor) and images.dim() == 4 and len(images) == len(picks)):
-                raise ValueError(f"preprocess must return a batch of images; got {images!r:.80}")
-        return images, data.labels[picks]
+    def _preprocess(self) -> Preprocess | None:
+        return usercode.function(self.preprocess, {}) if self.preprocess else None
 
-    def _probed(self) -> tuple[Tensor, Tensor]:
-        return self._sample(self._test() or base.dataset(self.dataset), self.examples)
+    def _sample(self, data: Dataset, count: int) -> tuple[Tensor, Tensor]:
+        """Some of a split's pixels, and their labels."""
+        picks = torch.randperm(len(data), generator=generator(self.seed, "examples"))[:count]
+        return data.images[picks], data.labels[picks]
+
+    def _examined(self) -> tuple[Tensor, Tensor]:
+        """The examples for consistency and the hold-out bound: unseen ones, if there are any."""
+        splits = self._splits()
+        return self._sample(splits.get("test", splits["train"]), self.examples)
+
+    def _as_inputs(self, pixels: Tensor, weights: str | None) -> Tensor:
+        """These pixels as the network gets them."""
+        trained = TrainedModel(self.network(weights), pixels, "cpu", preprocess=self._preprocess())
+        return torch.cat(list(trained.batches()))
 
     def own_code(self) -> str:
-        def behaviour() -> str:
-            images = self._sample(base.dataset(self.dataset), 2)[0]
-            files = [self.weights, *([self.initial] if self.initial else [])]
-            found = [fingerprints.network(self.network(file), images) for file in files]
-            for name in self.transforms:
-                found.append(fingerprints.values(self._moved(name, images)))
-            names = self.model, self.preprocess or "", *self.transforms
-            return " ".join([*map(usercode.digest, filter(usercode.is_own, names)), *found])
+        return base.once(self, self._behaviour)
 
-        return base.once(self, behaviour)
+    def _behaviour(self) -> str:
+        """The user's source, and what it does to two images."""
+        pixels, _ = self._sample(base.dataset(self.dataset), 2)
+        names = [self.model, self.preprocess or "", *self.transforms]
+        parts = [usercode.digest(name) for name in names if usercode.is_own(name)]
+        for weights in [self.weights, *([self.initial] if self.initial else [])]:
+            inputs = self._as_inputs(pixels, weights)
+            parts.append(fingerprints.network(self.network(weights), inputs))
+        parts += [fingerprints.values(self._moved(name, pixels)) for name in self.transforms]
+        return " ".join(parts)
 
-    def _transform(self, name: str, images: Tensor) -> Any:
-        """Ours fill the corners with the images' own background, unless told otherwise."""
-        transform = usercode.function(name, transforms.TRANSFORMS)
-        if isinstance(transform, transforms.Affine) and transform.fill is None:
-            transform = copy.copy(transform)
-            transform.fill = transforms.background(images)
-        return transform
-
-    def _moved(self, name: str, images: Tensor) -> Tensor:
-        return moved(self._transform(name, images), images, seed=derive(self.seed, "draw", 0))
+    def _moved(self, name: str, pixels: Tensor) -> Tensor:
+        return transforms.apply(_transform(name), pixels, seed=derive(self.seed, "draw", 0))
 
     def pictures(self, name: str) -> tuple[Tensor, Tensor]:
         """The images that a row's ``log`` numbers, before and after its transform."""
-        images = self._probed()[0]
-        return images, self._moved(name, images)
+        pixels, _ = self._examined()
+        return pixels, self._moved(name, pixels)
 
     def seconds(self) -> float:
         images = (len(self.transforms) + 6) * self.examples + 12 * self.training_examples
         return 2 + 4e-9 * images * sum(p.numel() for p in self.network(self.weights).parameters())
 
     def _measures(self, device: str) -> Row:
-        model, initial = self.network(self.weights), self.initial and self.network(self.initial)
-        options: Row = {"initial": initial, "only": self.only, "draws": 1, "seed": self.seed}
-        sample = self._sample(base.dataset(self.dataset), self.training_examples)
-        row = every_measure(model, *sample, device=device, **options)
-        if not self._test():
-            reason = "hold-out bound: it needs a test split, or `unseen` set to true"
-            return row | {
-                "holdout_bound": math.nan,
-                "missing": f"{row['missing']}\n{reason}".strip(),
-            }
-        held = holdout_bound(model, *self._probed(), delta=self.delta, device=device)
-        return row | as_row({"holdout": held})
+        """The measures of `diagnose` and the norm bound, on training images."""
+        return every_measure(
+            self.network(self.weights),
+            *self._sample(base.dataset(self.dataset), self.training_examples),
+            initial=self.network(self.initial) if self.initial else None,
+            only=self.only,
+            draws=1,
+            seed=self.seed,
+            preprocess=self._preprocess(),
+            channel_axis=1,
+            device=device,
+        )
+
+    def _with_holdout_bound(self, row: Row, device: str) -> Row:
+        splits = self._splits()
+        if "test" not in splits:
+            reason = "hold-out bound: it needs a test split of new images, or `unseen` set to true"
+            missing = f"{row['missing']}\n{reason}".strip()
+            return row | {"holdout_bound": math.nan, "missing": missing}
+        pixels, labels = self._examined()
+        inputs = self._as_inputs(pixels, self.weights)
+        model = self.network(self.weights)
+        held = holdout_bound(model, inputs, labels, delta=self.delta, device=device)
+        left_out = (
+            0 if self.unseen else len(base.dataset(self.dataset, "test")) - len(splits["test"])
+        )
+        return row | as_row({"holdout": held}) | {"holdout_left_out": left_out}
 
     def run(self, device: str) -> list[Row]:
-        images, rows = self._probed()[0], []
-        baseline = Baseline(self.network(self.weights), images, self.layer, device)
-        shared, controlled = self._measures(device), set()
+        pixels, _ = self._examined()
+        model = self.network(self.weights)
+        baseline = Baseline(
+            model, pixels, self.layer, device, preprocess=self._preprocess(), channel_axis=1
+        )
+        shared = self._with_holdout_bound(self._measures(device), device)
+        controlled: set[type] = set()
+        rows = []
         for name in self.transforms:
-            found = baseline.against(transform := self._transform(name, images), seed=self.seed)
-            index = (found.before != found.after[:, 0]).nonzero()[:SHOWN, 0]
-            log = {"index": index, "before": found.before[index], "after": found.after[index, 0]}
-            row = {"transform": name} | as_row(found) | shared
-            row |= {"log": {key: values.tolist() for key, values in log.items()}}
+            transform = _transform(name)
+            found = baseline.against(transform, seed=self.seed)
+            row = {"transform": name} | as_row(found) | shared | {"log": _changes(found)}
             if isinstance(transform, transforms.Affine) and not transform.back:
                 if transform.low == transform.high and not usercode.is_own(name):
                     row |= {"family": Call.of(name).head, "at": transform.low}
                 if type(transform) not in controlled:
                     controlled.add(type(transform))
-                    (control := copy.copy(transform)).back = True
+                    control = copy.copy(transform)
+                    control.back = True
                     row |= as_row({"back": baseline.against(control, seed=self.seed).changed})
             rows.append(row)
         return rows
 
 
-def _file(text: str, name: str) -> str:
-    if not (path := Path(text).expanduser().resolve()).is_file():
-        raise FileNotFoundError(f"{name}: there is no file {str(path)!r}.")
-    return str(path)
+def _transform(name: str) -> transforms.Transform:
+    return usercode.function(name, transforms.TRANSFORMS)
+
+
+def _changes(found: Consistency) -> dict[str, list[int]]:
+    """The first images whose class changes, with their classes before and after."""
+    after = found.after[:, 0]
+    index = (found.before != after).nonzero()[:SHOWN, 0]
+    return {
+        "index": index.tolist(),
+        "before": found.before[index].tolist(),
+        "after": after[index].tolist(),
+    }
 
 
 def _code(text: str, name: str) -> str:
     if not usercode.is_own(text):
         raise ValueError(f"{name} must be file.py:name or module:name; got {text!r}")
     return usercode.standard(text)
+
+
+WeightsFile = Annotated[str, weights.standard]
+Measure = Annotated[str, lambda value, _: choice("measure", value, MEASURES)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,14 +217,12 @@ class Parameters(base.Parameters):
 
     dataset: tuple[DatasetName, ...]
     model: Annotated[str, _code]
-    weights: Annotated[str, _file] | None = None
-    initial: Annotated[str, _file] | None = None
+    weights: WeightsFile | None = None
+    initial: WeightsFile | None = None
     preprocess: Annotated[str, _code] | None = None
     transforms: tuple[TransformName, ...]
     layer: str | None = None
-    only: tuple[Annotated[str, lambda value, _: choice("measure", value, MEASURES)], ...] | None = (
-        None
-    )
+    only: tuple[Measure, ...] | None = None
     examples: Count
     training_examples: Count
     unseen: bool = False

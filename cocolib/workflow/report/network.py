@@ -3,7 +3,7 @@
 import pandas as pd
 from torch import Tensor
 
-from cocolib.core.checks import as_images
+from cocolib.experiments import base
 from cocolib.experiments.base import Row, one_run
 from cocolib.experiments.manual.report import SHOWN, Report
 from cocolib.generalization.certificates.formulas import percent
@@ -13,16 +13,22 @@ from cocolib.workflow.report import figures, own, show
 _UNITS = {"rotation": "degrees", "shear": "degrees", "scale": "factor", "translation": "pixels"}
 
 
+def _name(value: str) -> str:
+    return show.literal(figures.NAMES[value])
+
+
 def headline(rows: pd.DataFrame) -> None:
+    """Say which network and images these are, and which transform changes the most answers."""
     worst = rows.loc[rows.changed.idxmax()]
-    files = [figures.NAMES[worst[name]] for name in ("model", "weights") if name in worst]
+    network = " with ".join(_name(worst[name]) for name in ("model", "weights") if name in worst)
     seen = "" if pd.notna(worst.holdout_bound) else " of its training"
-    finding = f"Its class changes most under `{figures.NAMES[worst['transform']]}`: "
-    finding += f"on {worst.changed:.0%} of them."
+    images = f"{worst.before_count}{seen} images from {_name(worst.dataset)}"
     if rows.constant.all():
         finding = "**It gives them all one class, so it is constant here, and not invariant.**"
-    subject = f"`{'` with `'.join(files)}`, on {worst.before_count}{seen} images"
-    show.text(f"This is {subject} from `{figures.NAMES[worst.dataset]}`. {finding}")
+    else:
+        transform = _name(worst["transform"])
+        finding = f"Its class changes most under {transform}: on {worst.changed:.0%} of them."
+    show.text(f"This is {network}, on {images}. {finding}")
 
 
 def _rate(rows: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -60,11 +66,16 @@ def curves(rows: pd.DataFrame) -> None:
     show.table(table.astype(numbers).rename(columns={"kappa": "κ", "classes": "classes given"}))
 
 
-def _viewable(image: Tensor, scale: Tensor) -> Tensor:
-    """Grey or RGB, with the range of the images in `scale` stretched to [0, 1]."""
-    low, high = scale.aminmax()
-    image = ((image - low) / (high - low).clamp(min=1e-12)).clamp(0, 1)
+def _viewable(image: Tensor) -> Tensor:
+    """An image with any number of channels, as grey or RGB."""
+    image = image.clamp(0, 1)
     return image.permute(1, 2, 0) if len(image) == 3 else image.mean(0)
+
+
+def _class_name(unit: Report, number: int) -> str:
+    names = base.dataset(unit.dataset).classes
+    is_named = number < len(names) and names[number] not in ("", str(number))
+    return names[number] if is_named else f"class {number}"
 
 
 @one_run()
@@ -78,15 +89,15 @@ def changes(unit: Report, rows: list[Row]) -> None:
     for panel in axes:
         panel.set_axis_off()
     halves = {"before": axes[:SHOWN], "after": axes[SHOWN:]}
-    both = [as_images(images[log["index"]]) for images in unit.pictures(row["transform"])]
+    both = [images[log["index"]] for images in unit.pictures(row["transform"])]
     for (name, panels), images in zip(halves.items(), both, strict=True):
         for panel, image, label in zip(panels, images, log[name], strict=False):
-            panel.imshow(_viewable(image, both[0]), cmap="gray", vmin=0, vmax=1)
-            panel.set_title(f"class {label}")
+            panel.imshow(_viewable(image), cmap="gray", vmin=0, vmax=1)
+            panel.set_title(_class_name(unit, label), parse_math=False)
     show.figure(
         picture,
-        f"The first images that change under {figures.NAMES[row['transform']]}, as the network "
-        "sees them: before it above, and after it below.",
+        f"The first images that change under {figures.NAMES[row['transform']]}, before any "
+        "preprocessing: as they are above, and transformed below.",
         alt="Two rows of images, each with the class that the network gives it.",
     )
 
@@ -102,6 +113,10 @@ def measures(rows: pd.DataFrame) -> None:
             f"wrong, so its true error is at most {percent(row.holdout_bound)}, with probability "
             f"{1 - row.delta:g}. That holds if they had no part in choosing it."
         )
+        if row.holdout_left_out:
+            show.text(
+                f"{row.holdout_left_out:,} test images are training images too, and are left out."
+            )
     if pd.notna(row.rho):
         total = row.margin_error + row.sharper_gap
         show.text(
