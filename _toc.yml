@@ -72,6 +72,7 @@ parts:
       - file: book/manual/report
       - file: book/manual/training
       - file: book/manual/certify
+      - file: book/manual/inputs
       - file: book/manual/data
       - file: book/manual/sweeps
       - file: book/manual/cluster
