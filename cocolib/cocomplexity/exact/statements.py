@@ -93,8 +93,8 @@ def _gap_within_product(problem: Problem, q: Measures) -> bool:
 
 
 def _product_within_co_complexity(problem: Problem, q: Measures) -> bool:
-    """Theorem C: R(FG) <= 28/3 R(F, G) + 1/sqrt(m)."""
-    return q.product_rademacher <= 28 / 3 * q.co_complexity + q.m**-0.5 + _ROUNDING
+    """Theorem C: R(FG) <= 8 R(F, G) + 1/sqrt(m)."""
+    return q.product_rademacher <= 8 * q.co_complexity + q.m**-0.5 + _ROUNDING
 
 
 def _fixed_generator_gap(problem: Problem, q: Measures) -> bool:

@@ -15,7 +15,7 @@ from cocolib.generalization.certificates.scoring import Predictor
 
 
 def picking_bound(k: int, n: int, delta: float, *, copies: int, wrong_copies: int) -> float:
-    """The larger of the compression bounds with and without the copies, of which some are in k."""
+    """The larger of the bounds with and without the copies. `wrong_copies` of those are in k."""
     with_copies = compression(k, n, delta)
     if not copies:
         return with_copies

@@ -1,8 +1,9 @@
 """Keys that tell whether two inputs are the same, so that copies and overlaps can be seen.
 
-Copies in a sample have two readings. Independent draws from a small table may repeat, and then
-each counts. A data set may have been repeated or resampled, and then a copy says nothing new. Each
-guarantee holds under both readings, unless its caller says that the draws are `independent`.
+Copies can arise in two ways. Independent draws from a small table may coincide, and then each
+counts. Or distinct draws were repeated afterwards, by a rule that ignores their values, and then a
+copy says nothing new. Each guarantee holds in either case, unless its caller says that the draws
+are `independent`. It need not hold in a mix of the two, and near-copies are not seen.
 """
 
 import hashlib

@@ -38,10 +38,11 @@ class DisagreementBound(Guarantee):
         which = "the network" if self.recipes == 1 else f"any of the {self.recipes:,} candidates"
         return [
             f"The reference's true error is at most {percent(self.reference.bound)}.",
-            f"The network disagrees with it on {self.disagreements:,} of {self.n:,} unlabelled inputs.",
+            f"The two disagree on {self.disagreements:,} of {self.n:,} unlabelled inputs.",
             *copies_line(self.copies, "so the bound is one that also holds without them"),
             "This assumes what the reference does, and that these inputs are independent draws",
-            f"from its distribution that had no part in training or choosing it or {which}.",
+            "from its distribution that had no part in training or choosing the reference",
+            f"or {which}. An overlap with a training set of your own cannot be seen.",
         ]
 
     def _recomputed(self, images: Any, labels: Any, device: str | torch.device) -> float:
@@ -143,6 +144,6 @@ def _check_no_overlap(keys: Tensor, reference: Guarantee) -> None:
     if shared:
         raise ValueError(
             f"the unlabelled inputs overlap the reference's sample: at least {shared:,} are in "
-            "both. Two models agree more often on what they have learnt from, so give inputs that "
-            "neither has met. If draws from a small table repeat by chance, pass independent=True."
+            "both. Give new inputs, which are in no labelled set and had no part in training "
+            "either model. If draws from a small table repeat by chance, pass independent=True."
         )

@@ -80,7 +80,7 @@ def compression(k: int, n: int, delta: float) -> float:
 def progressive_rates(n: int) -> np.ndarray:
     """The values of λ for n scored examples: 8, 4, 2 and so on, to the first at or below 4/√n.
 
-    A large λ suits few mistakes. Even when half of the answers are wrong, the best is above 4/√n.
+    A large λ suits few mistakes. At the usual δ the best λ is above 4/√n, for any count.
 
     >>> progressive_rates(100).tolist()
     [8.0, 4.0, 2.0, 1.0, 0.5, 0.25]
@@ -95,6 +95,10 @@ def progressive(errors: int, n: int, delta: float) -> float:
     Each of n examples was scored by a classifier that was chosen before it was seen. The bound is
     the r at which the mean of ``exp(-λ errors) / (1 - (1 - exp(-λ)) r)^n``, over the λ of
     `progressive_rates`, reaches 1/δ.
+
+    With r_t the true error at step t, ``exp(-λ errors) / Π(1 - (1 - exp(-λ)) r_t)`` has mean 1. So
+    by Markov's inequality its mean over λ is below 1/δ, with probability 1 - δ. By the inequality
+    of the means, putting the mean error in place of each r_t only lowers it.
 
     >>> round(binomial(180, 30_000, 0.01), 5), round(progressive(180, 30_000, 0.01), 5)
     (0.00712, 0.00779)

@@ -162,8 +162,8 @@ def certify(
         picks: The most examples that a round picks.
         steps: Steps of AdamW in a round, or a list with a number for each round.
         delta: The probability that the bound may fail.
-        stop: ``best`` keeps the round with the least k, and divides δ by `rounds`. ``last`` pays
-            for no choice, and is faster, since only one round counts all its errors.
+        stop: ``best`` keeps the round with the least bound, and divides δ by `rounds`. ``last``
+            pays for no choice, and is faster, since only one round counts all its errors.
         seed: Seeds the network, the order of the examples and the training.
         recipes: The size of a family of calls, fixed beforehand, from which you will keep one.
             Every network, setting and seed in it counts. δ is divided by this too.

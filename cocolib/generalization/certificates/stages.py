@@ -73,8 +73,26 @@ class ProgressiveBound(Guarantee):
         scored = sum(self.model.counts)
         cuts = itertools.accumulate(self.model.counts, initial=len(sample) - scored)
         stages = zip(self.model.networks, itertools.pairwise(cuts), strict=True)
-        errors = sum(sample.errors(network, start, end, device) for network, (start, end) in stages)
+        errors = sum(sample.scored(network, *block, device).errors for network, block in stages)
         return progressive(errors, scored, self.delta / self.recipes)
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """A network that has learnt the places before `start`, and its mistakes from there to `end`."""
+
+    network: nn.Module
+    start: int
+    end: int
+    is_wrong: Tensor
+
+    @property
+    def errors(self) -> int:
+        return int(self.is_wrong.sum())
+
+    @property
+    def error_rate(self) -> float:
+        return self.errors / len(self.is_wrong)
 
 
 @dataclass(frozen=True)
@@ -104,14 +122,16 @@ class _Shuffled:
         content = torch.stack([self.keys, self.labels]).numpy().tobytes()
         return hashlib.sha256(content).hexdigest()[:16]
 
-    def errors(self, network: nn.Module, start: int, end: int, device: str | torch.device) -> int:
-        """How many of the examples at these places the network gets wrong, or are copies."""
+    def scored(
+        self, network: nn.Module, start: int, end: int, device: str | torch.device
+    ) -> _Stage:
+        """Score a network on these places. A copy counts as wrong, as it may have been learnt."""
         part = self.order[start:end]
         inputs = self.inputs[part]
         predictor = Predictor(network, inputs, device)
         predictor.check_labels(self.labels)
-        is_wrong = predictor.is_wrong(inputs, self.labels[part])
-        return int((is_wrong | self.is_copy[start:end]).sum())
+        is_wrong = predictor.is_wrong(inputs, self.labels[part]) | self.is_copy[start:end]
+        return _Stage(network, start, end, is_wrong)
 
     def learnt(self, learn: Learn, end: int, seed: int, device: torch.device) -> nn.Module:
         """A copy of the network that `learn` makes from the examples before this place."""
@@ -152,30 +172,39 @@ def _cuts(n: int, stages: int, skip: float) -> list[int]:
 
 @dataclass(frozen=True)
 class _Checkpoint:
-    """The weights of the networks scored so far, and the learner's own state if it has any."""
+    """The stages scored so far, and the learner's own state if it has any."""
 
     path: Path
     run: dict[str, Any]
     learn: Any
 
-    def save(self, networks: list[nn.Module]) -> None:
-        has_state = hasattr(self.learn, "state_dict") and bool(networks)
+    def save(self, stages: list[_Stage]) -> None:
+        has_state = hasattr(self.learn, "state_dict") and bool(stages)
+        entries = [
+            {
+                "weights": stage.network.state_dict(),
+                "start": stage.start,
+                "end": stage.end,
+                "is_wrong": stage.is_wrong,
+            }
+            for stage in stages
+        ]
         content = {
             "format": CHECKPOINT_FORMAT,
             "run": self.run,
-            "networks": [network.state_dict() for network in networks],
+            "stages": entries,
             "learner": self.learn.state_dict() if has_state else None,
         }
         weights.write(content, self.path)
 
     def resume(self) -> list[dict[str, Any]]:
-        """The saved networks' weights. The learner gets its own state back."""
+        """The saved stages. The learner gets its own state back."""
         if not self.path.exists():
             self.save([])  # so that a path that cannot be written fails now
         saved = weights.read_checkpoint(self.path, CHECKPOINT_FORMAT, self.run)
         if saved["learner"] is not None and hasattr(self.learn, "load_state_dict"):
             self.learn.load_state_dict(saved["learner"])
-        return saved["networks"]
+        return saved["stages"]
 
 
 def progressive_bound(
@@ -237,8 +266,12 @@ def progressive_bound(
         run = {"sample": sample.digest(), "stages or skip": cuts, "seed": seed}
         file = _Checkpoint(Path(checkpoint).expanduser(), run, learn)
 
-    networks, history = _run_stages(learn, sample, cuts, seed, place, file)
+    scored, last = _run_stages(learn, sample, cuts, seed, place, file)
 
+    history = [
+        {"learnt": stage.start, "scored": stage.end - stage.start, "errors": stage.errors}
+        for stage in scored
+    ]
     errors = sum(row["errors"] for row in history)
     counts = [row["scored"] for row in history]
     return ProgressiveBound(
@@ -250,8 +283,8 @@ def progressive_bound(
         copies=int(sample.is_copy[cuts[0] :].sum()),
         seed=seed,
         history=history,
-        model=Mixture(networks[:-1], counts),
-        last=networks[-1],
+        model=Mixture([stage.network for stage in scored], counts),
+        last=last,
         _keys=sample.keys,
     )
 
@@ -263,25 +296,38 @@ def _run_stages(
     seed: int,
     device: torch.device,
     file: _Checkpoint | None,
-) -> tuple[list[nn.Module], list[dict[str, int]]]:
-    """A network for each cut, and a row of the history for each but the last."""
+) -> tuple[list[_Stage], nn.Module]:
+    """The scored stages, and the network that has learnt the whole sample."""
     saved = file.resume() if file else []
-    networks: list[nn.Module] = []
-    history: list[dict[str, int]] = []
+    blocks = list(itertools.pairwise(cuts))
+    stages: list[_Stage] = []
     with Progress(len(cuts), "stages", done=len(saved)) as progress:
-        for cut in cuts[len(saved) :]:
-            network = sample.learnt(learn, cut, seed, device)
-            if not networks:  # only now is there a module to put the saved weights in
-                networks = [network_with(state, network) for state in saved]
-            networks.append(network)
-            for stage in range(len(history), min(len(networks), len(cuts) - 1)):
-                start, end = cuts[stage : stage + 2]
-                errors = sample.errors(networks[stage], start, end, device)
-                history.append({"learnt": start, "scored": end - start, "errors": errors})
-            if file and cut != cuts[-1]:
-                file.save(networks)
-            latest = history[-1]
-            progress.update(
-                postfix=f"{latest['errors'] / latest['scored']:.2%} wrong in the last block"
-            )
-    return networks, history
+        for index in range(len(saved), len(cuts)):
+            network = sample.learnt(learn, cuts[index], seed, device)
+            if not stages:  # only now is there a module to put the saved weights in
+                stages = [_restored(entry, network, sample, device) for entry in saved]
+            if index < len(blocks):
+                stages.append(sample.scored(network, *blocks[index], device))
+                if file:
+                    file.save(stages)
+            progress.update(postfix=f"{stages[-1].error_rate:.2%} wrong in the last block")
+    return stages, network
+
+
+def _restored(
+    entry: dict[str, Any], like: nn.Module, sample: _Shuffled, device: torch.device
+) -> _Stage:
+    """A checkpoint's stage, with its weights in a copy of a later network.
+
+    That network has learnt the stage's block, and would bring along whatever it keeps outside its
+    ``state_dict``. So the copy must make the very mistakes that the stage made.
+    """
+    network = network_with(entry["weights"], like)
+    stage = sample.scored(network, entry["start"], entry["end"], device)
+    if not torch.equal(stage.is_wrong, entry["is_wrong"]):
+        raise ValueError(
+            "the checkpoint's networks do not come back from their state_dict, so the run cannot "
+            "resume. Keep all that training changes in parameters or persistent buffers, and "
+            "resume on the same kind of device."
+        )
+    return stage

@@ -74,7 +74,7 @@ def test_the_closed_forms_err_on_the_safe_side_where_we_can_enumerate(m):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_between_cells_theorem_c_covers_the_worst_predictable_steps(seed):
-    """Step 5 of its proof, against the steps a_i(n) = ±1 that a dynamic program finds best."""
+    """Step 6 of its proof, against the steps a_i(n) = ±1 that a dynamic program finds best."""
     rng, net, m = random.Random(seed), [], 1 + seed % 3
     for h in rng.sample(exact.all_functions(4), 16):
         if len(net) < 3 and all(abs(sum(map(operator.mul, h, n))) < 4 for n in net):
@@ -91,4 +91,4 @@ def test_between_cells_theorem_c_covers_the_worst_predictable_steps(seed):
     assert m * q.correlated < worst([0] * len(net), m) <= 8 / 3 * m * 2 * q.correlated
     sharper = bounds.theorem_3_sharper_by_co_complexity(q.correlated, m=m, delta=0.5)
     looser = bounds.theorem_3_repaired_by_co_complexity(q.correlated, m=m, delta=0.5)
-    assert looser - sharper == pytest.approx(20 / 3 * q.correlated)
+    assert looser - sharper == pytest.approx(8 * q.correlated)

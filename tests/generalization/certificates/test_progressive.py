@@ -142,6 +142,26 @@ def test_an_interrupted_run_resumes_to_the_same_end(tmp_path):
         progressive_bound(Perceptron(), *draw(200, seed=1), **options)
 
 
+def test_a_network_that_keeps_its_learning_outside_its_state_dict_is_not_resumed(tmp_path):
+    class Nearest(nn.Module):
+        def __init__(self, x, y):
+            super().__init__()
+            self.x, self.y = x, y
+
+        def forward(self, x):
+            return 2.0 * self.y[torch.cdist(x, self.x).argmin(1)] - 1
+
+    def run():
+        x, _ = draw(100)
+        coins = torch.arange(100) % 2
+        return progressive_bound(lambda *part: Nearest(*part), x, coins, **options)
+
+    options = {"stages": 2, "checkpoint": tmp_path / "run.pt"}
+    assert run().bound > 0.5
+    with pytest.raises(ValueError, match="do not come back from their state_dict"):
+        run()
+
+
 def test_a_mixture_draws_a_network_for_each_input_in_proportion():
     axis = torch.eye(DIMENSION)[0]
     x = torch.rand(4000, DIMENSION) + 1
