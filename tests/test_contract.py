@@ -265,6 +265,7 @@ UNREADABLE = [
     ({"labels": lambda y: y + 1}, "start at 1", WITH_LABELS),
     ({"labels": lambda y: ["cat", "dog"] * (N // 2)}, "is a name", WITH_LABELS),
     ({"labels": lambda y: 0.8 * torch.eye(2)[y] + 0.1}, "one-hot", [*WITH_LABELS, "dissociation"]),
+    ({"labels": lambda y: pd.Series(["cat", None] * (N // 2))}, "mix text", ["load_dataset"]),
     ({"labels": lambda y: y[1:]}, "one label for each", [*WITH_LABELS, "load_dataset"]),
     ({"wrapping": lambda z: (z, z)}, "tuple of 2 parts", WITH_NETWORKS),
     ({"wrapping": lambda z: torch.stack([z, z], 1)}, "one set of logits", WITH_NETWORKS),

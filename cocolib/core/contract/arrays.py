@@ -46,9 +46,13 @@ def as_array(values: Any, what: str) -> np.ndarray:
     array = np.asarray(values)
     if array.dtype == object and array.ndim == 0:
         raise ValueError(f"{what} must be a tensor or an array; got a {type(values).__name__}")
-    if array.dtype == object:  # as a table with columns of several types gives
-        return np.array(array.tolist())
-    return array
+    if array.dtype != object:
+        return array
+    is_text = [isinstance(entry, str) for entry in array.flat]  # as in a table's column of names
+    if any(is_text) and not all(is_text):
+        odd = array.flat[is_text.index(False)]
+        raise ValueError(f"{what} mix text with other values, such as {odd!r}. Is one missing?")
+    return np.array(array.tolist())
 
 
 def _is_list_of_tensors(values: Any) -> bool:
