@@ -233,5 +233,6 @@ class Parameters(base.Parameters):
             raise ValueError(f"a report takes one dataset; got {self.dataset}. A sweep takes more.")
         fields: Row = vars(self) | {"dataset": self.dataset[0]}
         unit = Report(**{name: value for name, value in fields.items() if name != "device"})
-        unit.own_code()  # so that a fault in the data or the user's code shows before any work
+        unit.data()  # so that a fault in the data or the user's code shows before any work
+        unit.own_code()
         return [unit]
