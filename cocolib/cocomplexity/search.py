@@ -212,11 +212,11 @@ class Search:
     def _start(self, pairs: Tensor, seed: int) -> Ensemble:
         """One new network, with its batch norm fitted: a constant one would have no gradient."""
         space = self._draw(seed)
-        space.signs(pairs[0])  # checks that it is a fixed function of two classes
+        inputs = pairs[:_SCORING_PAIRS].flatten(0, 1)
+        space.signs(inputs)  # checks that it is a fixed function of two classes
         (network,) = space.networks
         if has_trained_parts(network) or not batch_norms(network):
             return space
-        inputs = pairs[:_SCORING_PAIRS].flatten(0, 1)
         return Ensemble([network], fit_batch_norm=inputs, centre_outputs=False, **self._options)
 
     @measuring()

@@ -59,7 +59,8 @@ def _is_pair_of_lists(source: Any) -> bool:
 
 
 def _is_image(value: Any) -> bool:
-    return isinstance(value, Image.Image) or getattr(value, "ndim", 0) >= 2
+    is_rows = isinstance(value, list) and bool(value) and isinstance(value[0], list)
+    return is_rows or isinstance(value, Image.Image) or getattr(value, "ndim", 0) >= 2
 
 
 def _is_indexed(source: Any) -> bool:
@@ -121,5 +122,5 @@ def _check_last_shape(images: list[Tensor]) -> None:
     is_grey_among_colour = first[1:] == last[1:] and {first[0], last[0]} == {1, 3}
     if first != last and not is_grey_among_colour:
         raise ValueError(
-            f"items 0 and {len(images) - 1} have the shapes {first} and {last}. Resize them to one."
+            f"items 0 and {len(images) - 1} have the shapes {first} and {last}. Resize them to one shape."
         )

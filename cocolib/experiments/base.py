@@ -11,8 +11,6 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from cocolib.core import usercode
 from cocolib.core.checks import MOST, count, whole_number
 from cocolib.core.devices import resolve_device
-from cocolib.core.estimate import Estimate
-from cocolib.core.rows import as_row
 from cocolib.core.seeds import seeded
 from cocolib.data.datasets import NAMES, Dataset, dataset_name, load_dataset
 from cocolib.data.readers import files
@@ -66,10 +64,6 @@ def _stamp(place: Path) -> object:
 def dataset(name: str, split: str = "train") -> Dataset:
     """A data set. The user's files are read again if any has been touched."""
     return once((name, split), lambda: _read(name, split))
-
-
-def summary(estimate: Estimate) -> Row:
-    return as_row(estimate)
 
 
 def named(what: str, known: Mapping[str, Any]) -> Callable[[str, str], str]:

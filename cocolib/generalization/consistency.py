@@ -81,11 +81,6 @@ def rate_over_images(shares: Tensor) -> Estimate:
     return replace(Estimate.of(shares.tolist()), interval=(low, high))
 
 
-def moved(transform: Transform, images: Tensor, *, seed: int) -> Tensor:
-    """Standard images after one draw of a transform, as `Baseline.against` makes that draw."""
-    return transforms.apply(transform, images, seed=seed)
-
-
 def _class_shares(predictions: Tensor, classes: int) -> Tensor:
     return predictions.flatten().bincount(minlength=classes).double() / predictions.numel()
 

@@ -41,7 +41,7 @@ def test_the_true_error_is_what_many_draws_give(noise):
 
 
 def test_a_run_pays_for_every_row_beside_it():
-    units = resolve("best", "quick", {"transforms": "plain,rotation,scale", "recipes": 5}).units()
+    units = resolve("best", "quick", {"transforms": "plain,rotation,scale", "recipes": 5}).grid()
     assert [unit.options()["recipes"] for unit in units] == [30] * 6
 
 
@@ -60,7 +60,7 @@ def test_each_data_set_has_its_own_recipe_unless_one_is_given(own):
 
 
 def test_drawn_digits_are_rehearsed_and_paid_for_as_another_recipe():
-    without, drawn = resolve("best", "smoke", {"drawn_digits": "0,20"}).units()
+    without, drawn = resolve("best", "smoke", {"drawn_digits": "0,20"}).grid()
     assert "rehearse" not in without.options() and len(drawn.options()["rehearse"][0]) == 20
     assert without.recipes == drawn.recipes == 2
 
@@ -82,8 +82,11 @@ def test_glances_are_one_view_in_training_and_the_mean_of_three_after(digits):
 
 def test_networks_and_transforms_take_arguments():
     given = {"architectures": "resnet(width=3)", "transforms": "rotation(5, 30)"}
-    (unit,) = resolve("best", "smoke", given).units()
-    assert unit.factory()()[0].out_channels == 3 and repr(unit.augment()) == "[Rotation(5, 30, fill=0)]"
+    (unit,) = resolve("best", "smoke", given).grid()
+    assert (
+        unit.factory()()[0].out_channels == 3
+        and repr(unit.augment()) == "[Rotation(5, 30, fill=0)]"
+    )
 
 
 def test_a_small_resnet_beats_chance():

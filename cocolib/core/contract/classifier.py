@@ -20,8 +20,8 @@ _NEAR_TIE_ROUNDINGS = 16  # or in units of their last digit, if that is more
 def _not_fixed(network: nn.Module) -> ValueError:
     return ValueError(
         f"{type(network).__name__} is not a fixed function: even in evaluation mode an input's "
-        "outputs depend on its batch or on the call. Look for dropout that is always on, or batch "
-        "norm with track_running_stats=False."
+        "outputs depend on its batch or on the call. Look for dropout that is always on, batch "
+        "norm with track_running_stats=False, or dynamic quantisation to int8."
     )
 
 

@@ -17,6 +17,8 @@ Decided before the recorded run, which is the `full` preset with seed 0.
   it does each on some. Otherwise it is undecided.
 - The baseline is the positive control. If it does not predict on every data set, every claim is
   undecided.
+
+The chapter says how this rule was tightened after the run.
 """
 
 import functools
@@ -182,7 +184,13 @@ class Network(base.Unit):
         row["consistency"] = math.nan if found.constant else found.changed.value
         seen = Dataset(sample.name, trainer.images, sample.labels)
         row |= every_measure(
-            trainer.model, seen.images, seen.labels, initial=trainer.initial, **shared
+            trainer.model,
+            seen.images,
+            seen.labels,
+            initial=trainer.initial,
+            transform=turn,
+            branches="product",
+            **shared,
         )
         return [row | self._at_initialisation(seen, turn, device)]
 

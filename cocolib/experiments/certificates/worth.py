@@ -24,7 +24,7 @@ from typing import Annotated
 
 from cocolib.core.checks import choice
 from cocolib.core.seeds import derive
-from cocolib.data.datasets import Dataset
+from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.transforms import Rotation
 from cocolib.experiments.base import Count, DatasetName, Row, named
 from cocolib.experiments.certificates import certifying
@@ -52,7 +52,8 @@ class Priced(Certified):
         data = self.drawn(split, self.size if split == "train" else min(self.size, _TEST_IMAGES))
         if self.task == "upright":
             return data
-        turned = Rotation(0, 360)(data.images, seed=derive(self.seed, "turned", split))
+        turn = Rotation(0, 360, fill=0 if self.dataset in NAMES else None)
+        turned = turn(data.images, channel_axis=1, seed=derive(self.seed, "turned", split))
         return Dataset(data.name, turned, data.labels)
 
     def row(self, c: Certificate, device: str) -> Row:

@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cocolib.core.estimate import Estimate
+from cocolib.core.rows import as_row
 from cocolib.core.seeds import generator, seeded
 from cocolib.experiments import base
-from cocolib.experiments.base import Count, DatasetName, Row, summary
+from cocolib.experiments.base import Count, DatasetName, Row
 from cocolib.generalization.normbound.bound import norm_bound
 from cocolib.generalization.normbound.capacity import Capacity
 from cocolib.models import SparseCNN
@@ -56,7 +57,7 @@ class Pixels(base.Unit):
                     "energy": b.data_term / len(data),
                     "printed": b.capacity.rademacher_printed(1),
                     "repaired": b.capacity.rademacher_repaired(1),
-                    **summary(attained(images, self.draws, self.seed)),
+                    **as_row(attained(images, self.draws, self.seed)),
                 }
             )
         return rows

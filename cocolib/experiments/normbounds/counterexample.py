@@ -115,7 +115,9 @@ class Enlarged(base.Unit):
         for factor in self.enlargements:
             model = spread_classifier(templates, factor)
             sample = enlarge(images[drawn], factor)
-            bound = norm_bound(model, sample, labels[drawn], gamma=LINEAR_GAMMA, device=device)
+            bound = norm_bound(
+                model, sample, labels[drawn], gamma=LINEAR_GAMMA, independent=True, device=device
+            )
             true_error = _error_when_enlarged(model, images, labels, factor)
             setting = {"enlargement": factor, "side": sample.shape[-1]}
             rows.append(setting | _row(bound) | {"true_error": true_error})

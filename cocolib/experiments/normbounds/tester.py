@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import torch
 import torch.nn.functional as F
 
+from cocolib.core.rows import as_row
 from cocolib.core.seeds import generator, seeded
 from cocolib.experiments import base
 from cocolib.experiments.base import Count, DatasetName, Index, Row
@@ -65,7 +66,7 @@ class Attempt(base.Unit):
             claims["golowich"] = (
                 unrolled * (1 + math.sqrt(2 * math.log(2) * layers)) * energy**0.5 / m
             )
-        return [base.summary(found) | facts | {"total_energy": c.total_energy} | claims]
+        return [as_row(found) | facts | {"total_energy": c.total_energy} | claims]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from scipy import stats
 
 from cocolib.cocomplexity import bounds
 from cocolib.core.estimate import Estimate
-from cocolib.experiments.base import summary
+from cocolib.core.rows import as_row
 from cocolib.experiments.cocomplexity.trial import in_table_1
 from cocolib.models import ARCHITECTURES
 from cocolib.workflow.report import verdicts
@@ -68,7 +68,7 @@ def _together(samples: dict[tuple[Any, ...], pd.Series], keys: list[str]) -> pd.
         mean = Estimate.of(sample)
         reach = mean.stderr * stats.t.isf(0.025 / len(samples), max(len(sample) - 1, 1))
         interval = {"low": mean.value - reach, "high": mean.value + reach}
-        rows.append(dict(zip(keys, key, strict=True)) | summary(mean) | interval)
+        rows.append(dict(zip(keys, key, strict=True)) | as_row(mean) | interval)
     table = pd.DataFrame(rows, columns=[*keys, "value", "stderr", "low", "high"])
     table["finding"] = np.select([table.high < 0, table.low > 0], ["lower", "higher"], "undecided")
     return table

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cocolib.core.estimate import Estimate
-from cocolib.experiments.base import summary
+from cocolib.core.rows import as_row
 from cocolib.experiments.manual import speed
 from cocolib.workflow.report.figures import NAMES
 from cocolib.workflow.results.records import SOURCE, Run
@@ -25,7 +25,7 @@ def over_replicates(rows: pd.DataFrame, keys: list[str], *, rate: bool = False) 
     def pooled(group: pd.DataFrame) -> dict[str, Any]:
         if len(group) == 1 and "stderr" in group:
             return group.iloc[0][["value", "stderr", "low", "high"]].astype(float).to_dict()
-        return summary(Estimate.of(group["value"]))
+        return as_row(Estimate.of(group["value"]))
 
     groups = rows.groupby(keys, sort=False)
     found = [dict(zip(keys, key, strict=True)) | pooled(group) for key, group in groups]

@@ -19,7 +19,7 @@ SOURCE = PACKAGE / "_book" if (PACKAGE / "_book").is_dir() else PACKAGE.parent
 """The folder that holds ``book/``: inside an installed package, or else the checkout."""
 
 DATA_NAMES = {"mnist": "MNIST", "stl10": "STL-10", "mnist-sample": "MNIST sample"}
-DATA_NAMES |= {"fashion-mnist": "Fashion-MNIST"}
+DATA_NAMES |= {"fashion-mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
 FORMAT = 2
 """The version of records. Version 1 has no `checks`."""
 
