@@ -11,7 +11,6 @@ import papermill
 import pytest
 
 import cocolib
-from cocolib._moved import successors
 from cocolib.core.usercode import imports
 from cocolib.workflow import spelling
 from cocolib.workflow.jupyter import notebooks
@@ -42,8 +41,6 @@ def test_a_chapter_imports_from_todays_paths_and_shows_only_documented_names(nam
     paths = [path for cell in cells for path in imports(cell.source.encode())]
     ours = {path.rpartition(".")[2] for path in paths if path.startswith("cocolib.")}
     ours -= {"chapter", "parameters"}  # modules that chapters import from, and never bind
-    old = {path for path in paths if successors(path) is not None}
-    assert old <= {f"cocolib.{public}" for public in cocolib.__all__}
     hidden = {"hide-input", "remove-input", "remove-cell", "check"}
     seen = [ast.parse(c.source) for c in cells if not hidden & set(c.metadata.get("tags", []))]
     nodes = [node for tree in seen for node in ast.walk(tree)]

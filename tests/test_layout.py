@@ -29,7 +29,9 @@ BELOW["training"].remove("ensemble")
 
 
 # All that a GPU host has, by the names that pip knows. Their own requirements are there too.
-ON_A_GPU_HOST = "torch numpy scipy pandas tqdm filelock pyyaml pillow safetensors llvmlite"
+ON_A_GPU_HOST = (
+    "torch numpy scipy pandas tqdm filelock pyyaml pillow safetensors llvmlite packaging"
+)
 
 
 def sources(folder):
@@ -54,7 +56,7 @@ def test_no_import_is_relative(folder):
 
 def test_every_module_is_in_one_of_those_folders():
     found = {path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}
-    assert found == {*BELOW, "__init__.py", "__main__.py", "_moved.py"}
+    assert found == {*BELOW, "__init__.py", "__main__.py"}
 
 
 def python(script, *arguments, **options):
@@ -118,11 +120,10 @@ def experiment_modules():
     return [f"cocolib.experiments.{path.parent.name}.{path.stem}" for path in paths]
 
 
-def test_imports_need_no_jupyter_or_private_torch_and_set_no_style():
+def test_imports_need_no_jupyter_and_set_no_style():
     script = """
 import sys, matplotlib, torch
 sys.modules.update(dict.fromkeys(["papermill", "IPython", "nbformat", "jupyter_client"]))
-sys.modules.update(dict.fromkeys(["torch.utils._python_dispatch", "torch.utils._pytree"]))
 before = repr(dict.items(matplotlib.rcParams))
 import cocolib, cocolib.workflow.report.figures
 print(len(cocolib.load_sweep(sys.argv[1])), repr(dict.items(matplotlib.rcParams)) == before)

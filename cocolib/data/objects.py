@@ -122,5 +122,6 @@ def _check_last_shape(images: list[Tensor]) -> None:
     is_grey_among_colour = first[1:] == last[1:] and {first[0], last[0]} == {1, 3}
     if first != last and not is_grey_among_colour:
         raise ValueError(
-            f"items 0 and {len(images) - 1} have the shapes {first} and {last}. Resize them to one shape."
+            f"items 0 and {len(images) - 1} have the shapes {first} and {last}. "
+            "Resize them to one shape."
         )

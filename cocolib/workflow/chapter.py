@@ -11,7 +11,7 @@ from cocolib.core import usercode
 from cocolib.core.checks import choice
 from cocolib.core.files import atomic, user_folder
 from cocolib.experiments.base import one_run
-from cocolib.workflow import spelling
+from cocolib.workflow import spelling, unlisted
 from cocolib.workflow.results import recording, records, runner, store
 from cocolib.workflow.results.parameters import (
     PRESETS,
@@ -72,7 +72,8 @@ class Chapter:
         given = {name: namespace[name] for name in names if not unset(namespace.get(name))}
         self.preset = choice("preset", given.pop("preset", "quick"), PRESETS)
         self._record = read(given.pop("record", False), bool, "record")
-        folder = given.pop("cache", None) or user_folder("units")
+        chosen_folder = given.pop("cache", None)
+        folder = chosen_folder or user_folder("units")
         self._cache = store.Cache(Path(str(folder)).expanduser())
         self._experiment = experiment or ""
         self._also = {name: namespace.get(name) for name in also}
@@ -81,6 +82,8 @@ class Chapter:
         if self._record and usercode.LIVE in repr(self.parameters):
             raise ValueError("A record must be repeatable, so name your code as file.py:name.")
         self._units = self.parameters.checked_units() if experiment else []
+        if chosen_folder:
+            unlisted.check_units(self._cache, self._units)
 
     @brief_errors()
     def value(self, name: str, kind: type, default: Any = None) -> Any:

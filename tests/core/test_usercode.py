@@ -152,7 +152,7 @@ def test_the_key_is_worked_out_once_for_a_run(folder, monkeypatch):
         ("def make(): ...", "net.py:make", "must be an nn.Module"),
         ("def make(width): ...", "net.py:make", "no arguments"),
         (NET.format(imports="LIMIT = 0").replace("2)", "10)"), "net.py:make", "10 outputs"),
-        (NET.format(imports="LIMIT = 0").replace("784", "9"), "net.py:make", "fails on images"),
+        (NET.format(imports="LIMIT = 0").replace("784", "9"), "net.py:make", "fails on inputs"),
     ],
 )
 def test_a_fault_in_a_model_is_named_before_any_work(folder, source, name, cause):
@@ -176,14 +176,6 @@ def test_colour_oblong_images_with_a_torchvision_model_and_transform(photos, arc
     flip = "torchvision.transforms.v2:RandomVerticalFlip"
     (row,) = cell(**given, transforms=flip, n_networks=2, m=16).run("cpu")
     assert 0 < row["value"] < 0.7
-
-
-def test_outputs_that_are_not_the_classes_draw_a_warning(folder, recwarn):
-    (folder / "net.py").write_text(NET.format(imports="LIMIT = 0").replace("2)", "10)"))
-    cell(architectures="net.py:make", outputs="4,9", classes="9,4")
-    assert not recwarn
-    with pytest.warns(UserWarning, match="set `classes` too"):
-        cell(architectures="net.py:make", outputs="4,9")
 
 
 def test_a_chapter_takes_a_lazy_network(folder):

@@ -30,7 +30,19 @@ from cocolib.workflow.jupyter import notebooks
 RELEASE = Path(__file__).with_name("810eb6b")
 
 # The upgrade steps: in this cell, replace this text with that, to get the release's numbers.
-UPGRADES = []
+UPGRADES = [
+    ("README", "n=200, seed=0", "n=200, seed=0, balance=False"),
+    ("README", "batches=10", "batches=10, pool_error=False"),
+    (
+        "library-4",
+        "fit_batch_norm=data.images[:100]",
+        "fit_batch_norm=data.images[:100], centre_outputs=False",
+    ),
+    ("library-6", "n=10, seed=1", "n=10, seed=1, balance=False"),
+    ("library-6", "**options", "**options, pool_error=False"),
+    ("library-10", "batches=2", "batches=2, pool_error=False"),
+    ("compare-5", "fit_batch_norm=images[::8]", "fit_batch_norm=images[::8], centre_outputs=False"),
+]
 
 # The parameters whose default has changed, by the name that takes them.
 NEW_DEFAULTS = {}

@@ -9,12 +9,13 @@ from typing import Annotated
 import torch
 from torch import Tensor, nn
 
-from cocolib.core import usercode, weights
+from cocolib.core import usercode
 from cocolib.core.calls import Call
 from cocolib.core.checks import choice, probability
 from cocolib.core.contract.copying import snapshot
 from cocolib.core.rows import as_row
 from cocolib.core.seeds import derive, generator, seeded
+from cocolib.core.weights import standard as standard_weights
 from cocolib.data import transforms
 from cocolib.data.datasets import Dataset, MissingSplit, load_dataset
 from cocolib.experiments import base, unseen
@@ -206,7 +207,7 @@ def _code(text: str, name: str) -> str:
     return usercode.standard(text)
 
 
-WeightsFile = Annotated[str, weights.standard]
+WeightsFile = Annotated[str, standard_weights]
 Measure = Annotated[str, lambda value, _: choice("measure", value, MEASURES)]
 
 

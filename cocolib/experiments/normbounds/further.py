@@ -20,8 +20,9 @@ import torch
 from torch import nn
 
 from cocolib.core.seeds import derive, generator
-from cocolib.data.datasets import Dataset
+from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.elastic import Elastic
+from cocolib.data.transforms import apply, with_fill
 from cocolib.experiments.base import Index, Row, dataset
 from cocolib.experiments.normbounds import runs
 from cocolib.experiments.normbounds.runs import TrainingRun
@@ -41,7 +42,8 @@ class DeformedRun(TrainingRun):
     def images(self) -> Dataset:
         real = training_set(dataset(self.dataset), Protocol(size=self.size), seed=self.seed)
         seeds = [derive(self.seed, "copy", index) for index in range(1, math.ceil(self.fraction))]
-        images = torch.cat([real.images, *(DEFORMATION(real.images, seed=s) for s in seeds)])
+        deform = with_fill(DEFORMATION, 0) if self.dataset in NAMES else DEFORMATION
+        images = torch.cat([real.images, *(apply(deform, real.images, seed=s) for s in seeds)])
         count = self.protocol().size
         return Dataset(real.name, images[:count], real.labels.repeat(len(seeds) + 1)[:count])
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from cocolib.core.checks import choice
 from cocolib.core.progress import watched
-from cocolib.workflow.report import claims, latex, ledger, outputs, rendering, sliders
+from cocolib.workflow.report import claims, latex, ledger, outputs, rendering, sliders, spreadsheet
 from cocolib.workflow.results import records, store
 from cocolib.workflow.results.parameters import resolve
 from cocolib.workflow.results.records import Run
@@ -57,7 +57,7 @@ def _flat(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _csv(rows: pd.DataFrame) -> dict[str, bytes]:
     """The rows as a file, under its extension. No rows give no file."""
-    return {"csv": rows.to_csv(index=False).encode()} if len(rows) else {}
+    return {"csv": spreadsheet.to_csv(rows)} if len(rows) else {}
 
 
 def table(rows: Any, caption: str = "", *, digits: int = 3) -> None:
@@ -79,7 +79,7 @@ def table(rows: Any, caption: str = "", *, digits: int = 3) -> None:
 
 def download(rows: pd.DataFrame, file: str, words: str) -> None:
     """Show a link that saves a table as CSV."""
-    source = outputs.data_link(rows.to_csv(index=False).encode(), "csv")
+    source = outputs.data_link(spreadsheet.to_csv(rows), "csv")
     link = f'<a download="{html.escape(file)}" href="{source}">{html.escape(words)}</a>'
     display(HTML(f"<p>{link}</p>"))
 

@@ -16,7 +16,7 @@ import torch
 from cocolib.core import usercode
 from cocolib.core.calls import rejoined
 from cocolib.core.checks import choice, unknown
-from cocolib.data.datasets import Dataset, is_pair
+from cocolib.data.datasets import Dataset, MissingSplit, is_pair
 from cocolib.data.transforms import Affine
 from cocolib.experiments.base import Parameters
 from cocolib.experiments.normbounds import runs
@@ -72,13 +72,15 @@ def _items(value: Any) -> list[Any]:
 
 def _split_of(splits: Mapping[str, Any], split: str) -> Any:
     if split not in splits:
-        raise ValueError(f"dataset has no {split} split. Give it as {{'train': ..., 'test': ...}}.")
+        fault = MissingSplit if split == "test" else ValueError
+        raise fault(f"dataset has no {split} split. Give it as {{'train': ..., 'test': ...}}.")
     return splits[split]
 
 
 def name_of(value: Any, parameter: str) -> Any:
     """A name for an object that stands where a name may. Any other value is left as it is."""
-    is_data = isinstance(value, Dataset | torch.utils.data.Dataset | Mapping) or is_pair(value)
+    kinds = Dataset, torch.utils.data.Dataset, torch.utils.data.DataLoader, Mapping
+    is_data = isinstance(value, kinds) or is_pair(value)
     if parameter == "dataset" and is_data:
         splits = value if isinstance(value, Mapping) else {"train": value}
         return usercode.live(functools.partial(_split_of, splits), "images")

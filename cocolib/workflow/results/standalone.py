@@ -16,6 +16,7 @@ from cocolib.core.checks import choice, whole_number
 from cocolib.core.devices import resolve_device
 from cocolib.core.progress import Progress, say
 from cocolib.experiments.base import Unit, one_run
+from cocolib.workflow import unlisted
 from cocolib.workflow.results import recording, runner, store
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS, resolve
 
@@ -136,6 +137,7 @@ def _compute(options: argparse.Namespace) -> None:
         units = recording.unrecorded(units)
     device = parameters[0].device
     cache = store.Cache(options.out)
+    unlisted.check_units(cache, units)
     if jobs == 1 and deadline == math.inf:
         list(runner.run(units, device, cache))
     else:
