@@ -1,6 +1,5 @@
 """Every experiment, under the name of its chapter and its record."""
 
-from cocolib.experiments.base import Parameters
 from cocolib.experiments.beyond import exchangeable, measures, prediction, supremum
 from cocolib.experiments.certificates import again, best, compression, progressive, worth
 from cocolib.experiments.cocomplexity import (
@@ -15,6 +14,7 @@ from cocolib.experiments.cocomplexity import (
 from cocolib.experiments.manual import report, speed
 from cocolib.experiments.normbounds import audit, counterexample, further, runs, tester
 from cocolib.experiments.theory import statements
+from cocolib.workflow.base import Parameters
 
 REGISTRY: dict[str, type[Parameters]] = {
     "statements": statements.Parameters,

@@ -3,8 +3,8 @@
 import torch
 
 from cocolib.data.datasets import NAMES, Dataset, MissingSplit
-from cocolib.experiments import base
 from cocolib.generalization.certificates.copies import input_keys
+from cocolib.workflow import base
 
 
 def splits(dataset: str) -> dict[str, Dataset]:

@@ -10,8 +10,8 @@ from typing import Any
 from cocolib.core import usercode
 from cocolib.core.checks import choice
 from cocolib.core.files import atomic, user_folder
-from cocolib.experiments.base import one_run
 from cocolib.workflow import spelling, unlisted
+from cocolib.workflow.base import one_run
 from cocolib.workflow.results import recording, records, runner, store
 from cocolib.workflow.results.parameters import (
     PRESETS,

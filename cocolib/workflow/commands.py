@@ -9,7 +9,7 @@ from cocolib.core.checks import choice, unknown, whole_number
 from cocolib.core.files import user_folder
 from cocolib.core.progress import say
 from cocolib.data.downloads import download
-from cocolib.experiments.base import one_run
+from cocolib.workflow.base import one_run
 from cocolib.workflow.jupyter import build as building
 from cocolib.workflow.jupyter import export as exporting
 from cocolib.workflow.jupyter import lab, typeset

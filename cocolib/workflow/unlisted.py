@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from cocolib.experiments.base import Unit
+from cocolib.workflow.base import Unit
 from cocolib.workflow.ownership import Evidence, InTheWay
 from cocolib.workflow.results.store import Cache
 

@@ -9,7 +9,7 @@ from PIL import Image, features
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import cocolib as cc
-from cocolib.experiments.base import dataset
+from cocolib.workflow.base import dataset
 
 LOSSLESS = {"png": {}, "bmp": {}, "tga": {}, "pnm": {}, "tif": {}, "sgi": {}}
 LOSSLESS |= {"tiff": {"compression": "tiff_lzw"}}

@@ -11,7 +11,6 @@ from torch import nn
 
 import cocolib as cc
 from cocolib.data.datasets import Dataset
-from cocolib.experiments.base import one_run
 from cocolib.experiments.certificates import samples, simulation
 from cocolib.experiments.certificates.best import Picked
 from cocolib.experiments.certificates.ordinary import guarantee_file
@@ -20,6 +19,7 @@ from cocolib.generalization.certificates import binomial, load_guarantee, progre
 from cocolib.models.convnet import ConvNet
 from cocolib.training.learner import Learner
 from cocolib.training.muon import orthogonalised
+from cocolib.workflow.base import one_run
 from cocolib.workflow.results.parameters import resolve
 
 

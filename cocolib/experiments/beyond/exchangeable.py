@@ -12,8 +12,8 @@ from cocolib.cocomplexity import measures
 from cocolib.cocomplexity.sampling import PAIRS
 from cocolib.cocomplexity.search import Search, check_memory
 from cocolib.core.rows import as_row
-from cocolib.experiments.base import Count, Row, dataset
 from cocolib.experiments.cocomplexity import trial
+from cocolib.workflow.base import Count, Row, dataset
 
 
 @dataclass(frozen=True)

@@ -38,14 +38,14 @@ from cocolib.data import transforms
 from cocolib.data.datasets import Dataset
 from cocolib.ensemble import Ensemble
 from cocolib.ensemble.balancing import AllConstant
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, DatasetName, Index, Row
 from cocolib.generalization.consistency import Baseline
 from cocolib.generalization.diagnosis import every_measure
 from cocolib.models import classifiers
 from cocolib.training import Protocol, Recipe
 from cocolib.training.protocol import suits_the_paper, training_set
 from cocolib.training.recipe import RecipeTrainer
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, DatasetName, Index, Row
 
 AXES = "architecture", "width", "decay", "shift", "size"
 """What the grid varies on each data set."""

@@ -19,9 +19,9 @@ from cocolib.core.contract.networks import batch_norms, start_training
 from cocolib.core.seeds import derive, generator, seeded
 from cocolib.data import transforms
 from cocolib.ensemble import Ensemble
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, Row
 from cocolib.experiments.cocomplexity import trial
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, Row
 
 PLAIN = "plain"
 """The control task. Its measures are means over the transforms."""

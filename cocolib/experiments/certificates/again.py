@@ -19,13 +19,13 @@ from torch import nn
 
 from cocolib.core.seeds import generator
 from cocolib.data.datasets import Dataset
-from cocolib.experiments.base import Count, DatasetName, Row, named
 from cocolib.experiments.certificates import certifying
 from cocolib.experiments.certificates.certifying import Certified
 from cocolib.generalization.certificates import Certificate
 from cocolib.generalization.normbound.bound import norm_bound
 from cocolib.models import SparseCNN
 from cocolib.models.classifiers import CLASSIFIERS
+from cocolib.workflow.base import Count, DatasetName, Row, named
 
 SPARSE = "sparse-cnn"
 """The norm paper's layers, without the biases that its theorem does not cover."""

@@ -38,11 +38,11 @@ from torch import nn
 from cocolib.core.checks import choice
 from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.handwriting import drawn_digits
-from cocolib.experiments.base import Count, DatasetName, Index
 from cocolib.experiments.certificates import certifying, recipes, samples
 from cocolib.experiments.certificates.certifying import Certified
 from cocolib.experiments.certificates.ordinary import Ordinary, ordinary_unit
 from cocolib.models.convnet import ConvNet
+from cocolib.workflow.base import Count, DatasetName, Index
 
 METHODS = ("picking", "progressive")
 """The second gives the plain split and the bound by disagreement too."""

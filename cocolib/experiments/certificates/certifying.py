@@ -17,12 +17,13 @@ from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.elastic import Elastic
 from cocolib.data.handwriting import Pen
 from cocolib.data.transforms import TRANSFORMS, with_fill
-from cocolib.experiments import base, unseen
-from cocolib.experiments.base import Count, Row
+from cocolib.experiments import unseen
 from cocolib.generalization.certificates import Certificate, certify, holdout_bound
 from cocolib.generalization.certificates.learner import Learner, Settings
 from cocolib.models import Shrink
 from cocolib.models.classifiers import CLASSIFIERS
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, Row
 
 NETWORK = ".network.pt"
 """The suffix of the file with the weights and the picks, which lies beside the unit's result."""

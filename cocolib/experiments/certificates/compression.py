@@ -19,9 +19,9 @@ from torch import Tensor, nn
 
 from cocolib.core.checks import choice, probability
 from cocolib.core.seeds import derive, seeded
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, Row
 from cocolib.generalization.certificates import binomial, certify, compression
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, Row
 
 _RECIPE: dict[str, Any] = {"rounds": 4, "picks": 4, "steps": 6, "lr": 0.3, "device": "cpu"}
 _CANDIDATES, _COPIES = 10_000, 10

@@ -9,8 +9,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from cocolib.data.datasets import Dataset
-from cocolib.experiments import base, unseen
-from cocolib.experiments.base import Row
+from cocolib.experiments import unseen
 from cocolib.experiments.certificates import samples
 from cocolib.experiments.certificates.recipes import AUGMENTATIONS, Recipe
 from cocolib.generalization.certificates import (
@@ -23,6 +22,8 @@ from cocolib.generalization.certificates import (
 )
 from cocolib.models.convnet import ConvNet
 from cocolib.training.learner import Learner
+from cocolib.workflow import base
+from cocolib.workflow.base import Row
 
 REFERENCE_SHARE = 0.7
 """Of δ, in a bound by disagreement. The reference's count is the larger, so it gains more."""

@@ -24,14 +24,14 @@ from typing import Annotated
 from torch import Tensor, nn
 
 from cocolib.core.checks import choice, probability
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, DatasetName, Row
 from cocolib.experiments.certificates.ordinary import Ordinary, guarantee_file, ordinary_unit
 from cocolib.experiments.certificates.recipes import first_recipe
 from cocolib.experiments.certificates.simulation import CASES, Coverage
 from cocolib.generalization.certificates import ProgressiveBound
 from cocolib.training import Protocol, train
 from cocolib.training.protocol import standardise, suits_the_paper
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, DatasetName, Row
 
 _WATCHED = 500  # test images that are scored after each epoch
 _CHECKPOINT_SECONDS = 20

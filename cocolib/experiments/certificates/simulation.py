@@ -19,8 +19,6 @@ from scipy import special
 from torch import Tensor, nn
 
 from cocolib.core.seeds import seeded
-from cocolib.experiments import base
-from cocolib.experiments.base import Row
 from cocolib.generalization.certificates import (
     Guarantee,
     Mixture,
@@ -30,6 +28,8 @@ from cocolib.generalization.certificates import (
     progressive_bound,
 )
 from cocolib.generalization.certificates.stages import Learn
+from cocolib.workflow import base
+from cocolib.workflow.base import Row
 
 FACTORS = (1.0, 0.99, 0.98, 0.97, 0.95, 0.93, 0.9, 0.85, 0.8)
 _STAGES = 4

@@ -26,10 +26,10 @@ from cocolib.core.checks import choice
 from cocolib.core.seeds import derive
 from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.transforms import Rotation
-from cocolib.experiments.base import Count, DatasetName, Row, named
 from cocolib.experiments.certificates import certifying
 from cocolib.experiments.certificates.certifying import AUGMENTATIONS, Certified
 from cocolib.generalization.certificates import Certificate
+from cocolib.workflow.base import Count, DatasetName, Row, named
 
 MATCHED = {"upright": "handwriting", "turned": "circle"}
 """For each task, the augmentation that suits its images."""

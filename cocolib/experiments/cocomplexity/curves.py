@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from cocolib.core.rows import as_row
 from cocolib.data.transforms import TRANSFORMS
-from cocolib.experiments.base import Count, Row
 from cocolib.experiments.cocomplexity import trial
+from cocolib.workflow.base import Count, Row
 
 AMOUNTS: dict[str, tuple[float, ...]] = {
     "rotation": tuple(range(15, 181, 15)),

@@ -10,8 +10,8 @@ from typing import Any
 
 from cocolib.cocomplexity.measures import dissociation
 from cocolib.core.rows import as_row
-from cocolib.experiments.base import Count, Row
 from cocolib.experiments.cocomplexity import trial
+from cocolib.workflow.base import Count, Row
 
 _SMALLER = (1, 2, 3, 5, 7, 8, 9, 10, 11, 12, 14, 17, 20, 30, 50, 100, 200, 500)
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from cocolib.core.seeds import generator
-from cocolib.experiments.base import Row
 from cocolib.experiments.cocomplexity import trial
+from cocolib.workflow.base import Row
 
 NEARLY_CONSTANT = 0.99
 """A network is nearly constant if it gives one class to at least this share of the images."""

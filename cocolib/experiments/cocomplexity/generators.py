@@ -14,8 +14,8 @@ from cocolib.core.devices import resolve_device
 from cocolib.core.estimate import Estimate
 from cocolib.core.rows import as_row
 from cocolib.core.seeds import generator
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, Row
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, Row
 
 FITS = ("logistic", "least-squares")
 Fit = Annotated[str, lambda value, _: choice("fit", value, FITS)]

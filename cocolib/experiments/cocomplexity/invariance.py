@@ -4,8 +4,8 @@ import itertools
 from dataclasses import dataclass, replace
 
 from cocolib.core.rows import as_row
-from cocolib.experiments.base import Index, Row
 from cocolib.experiments.cocomplexity import trial
+from cocolib.workflow.base import Index, Row
 
 
 @dataclass(frozen=True)

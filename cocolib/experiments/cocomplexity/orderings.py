@@ -9,8 +9,8 @@ if none is lower and some are higher, and otherwise mixed. Balanced networks are
 
 from dataclasses import dataclass
 
-from cocolib.experiments.base import Count, Row
 from cocolib.experiments.cocomplexity import trial
+from cocolib.workflow.base import Count, Row
 
 
 @dataclass(frozen=True)

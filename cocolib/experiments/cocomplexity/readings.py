@@ -19,8 +19,8 @@ from cocolib.core.checks import choice
 from cocolib.core.seeds import derive, generator
 from cocolib.data import transforms
 from cocolib.data.transforms import TRANSFORMS
-from cocolib.experiments.base import Count, DatasetName, Row
 from cocolib.experiments.cocomplexity import trial
+from cocolib.workflow.base import Count, DatasetName, Row
 
 CHOICES = {
     "initialisation": ("default", "he"),

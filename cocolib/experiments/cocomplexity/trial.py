@@ -26,11 +26,11 @@ from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.transforms import TRANSFORMS, Transform
 from cocolib.ensemble import Ensemble
 from cocolib.ensemble.balancing import AllConstant
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, DatasetName, Index, TransformName
 from cocolib.models import ARCHITECTURES, Shrink, fingerprints
 from cocolib.models.lenet import LENETS
 from cocolib.models.variants import VARIANTS
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, DatasetName, Index, TransformName
 
 NETWORKS = ARCHITECTURES | VARIANTS | LENETS
 Architecture = Annotated[str, base.named("architecture", NETWORKS)]

@@ -18,13 +18,14 @@ from cocolib.core.seeds import derive, generator, seeded
 from cocolib.core.weights import standard as standard_weights
 from cocolib.data import transforms
 from cocolib.data.datasets import Dataset, MissingSplit, load_dataset
-from cocolib.experiments import base, unseen
-from cocolib.experiments.base import Count, DatasetName, Row, TransformName
+from cocolib.experiments import unseen
 from cocolib.generalization.certificates import holdout_bound
 from cocolib.generalization.consistency import Baseline, Consistency
 from cocolib.generalization.diagnosis import MEASURES, every_measure
 from cocolib.generalization.trained import Preprocess, TrainedModel
 from cocolib.models import fingerprints
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, DatasetName, Row, TransformName
 
 SHOWN = 6
 """How many of the images that change a row lists."""

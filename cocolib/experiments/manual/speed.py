@@ -25,12 +25,12 @@ from cocolib.cocomplexity import measures
 from cocolib.core.devices import resolve_device
 from cocolib.data.datasets import load_dataset
 from cocolib.ensemble import Ensemble
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, Index, Row
 from cocolib.experiments.cocomplexity import invariance, trial
 from cocolib.experiments.manual import timing
 from cocolib.experiments.manual.timing import REPEATS, Job
 from cocolib.models import ARCHITECTURES
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, Index, Row
 
 _SLICE, _FAST_SLICE = 2, 64  # networks that are timed by a slow method, and by a fast one
 _IMAGES = 256  # the most that they are timed on

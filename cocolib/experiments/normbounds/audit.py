@@ -10,12 +10,12 @@ from torch import Tensor
 from cocolib.core.estimate import Estimate
 from cocolib.core.rows import as_row
 from cocolib.core.seeds import generator, seeded
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, DatasetName, Row
 from cocolib.generalization.normbound.bound import norm_bound
 from cocolib.generalization.normbound.capacity import Capacity
 from cocolib.models import SparseCNN
 from cocolib.training import Protocol, standardise, training_set
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, DatasetName, Row
 
 
 def attained(images: Tensor, draws: int, seed: int) -> Estimate:

@@ -20,10 +20,10 @@ from torch import Tensor, nn
 
 from cocolib.core.devices import resolve_device
 from cocolib.core.seeds import generator, seeded
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, DatasetName, Row
 from cocolib.generalization.normbound.bound import NormBound, norm_bound
 from cocolib.models.published import plain_convolutions
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, DatasetName, Row
 
 GAMMA = 0.8
 _SMOOTHING, _BATCH = 1.5, 8

@@ -23,10 +23,10 @@ from cocolib.core.seeds import derive, generator
 from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.elastic import Elastic
 from cocolib.data.transforms import apply, with_fill
-from cocolib.experiments.base import Index, Row, dataset
 from cocolib.experiments.normbounds import runs
 from cocolib.experiments.normbounds.runs import TrainingRun
 from cocolib.training import Protocol, standardise, training_set
+from cocolib.workflow.base import Index, Row, dataset
 
 DEFORMATION = Elastic(1.5, degrees=10, stretch=0.1, shift=1.5)
 _MOST_COPIES, _PROBED_IMAGES = 20, 500

@@ -13,12 +13,12 @@ from cocolib.core import usercode
 from cocolib.core.calls import Call
 from cocolib.core.checks import choice
 from cocolib.data.datasets import Dataset
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, DatasetName, Row, dataset
 from cocolib.models.classifiers import CLASSIFIERS
 from cocolib.training import Protocol, Recipe, Training, train, training_set
 from cocolib.training.protocol import suits_the_paper
 from cocolib.training.recipe import LOSSES, OPTIMISERS, STANDARDS, RecipeTrainer
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, DatasetName, Row, dataset
 
 AXES = ("random_labels", "width", "fraction", "equal_steps", "batch_size", "decay")
 _CHECKPOINT_SECONDS, _PROBED = 20, 16

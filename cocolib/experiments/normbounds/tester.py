@@ -14,11 +14,11 @@ import torch.nn.functional as F
 
 from cocolib.core.rows import as_row
 from cocolib.core.seeds import generator, seeded
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, DatasetName, Index, Row
 from cocolib.generalization.normbound.bound import norm_bound
 from cocolib.generalization.normbound.tester import attained_complexity, matrix_norms
 from cocolib.models.published import plain_convolutions
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, DatasetName, Index, Row
 
 PUBLISHED_DEPTH, PUBLISHED_SIDE = 3, 28
 

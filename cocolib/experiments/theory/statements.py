@@ -8,8 +8,8 @@ from cocolib.cocomplexity.exact import BOUNDS, bound, examples
 from cocolib.cocomplexity.exact.problem import Problem
 from cocolib.cocomplexity.exact.statements import STATEMENTS
 from cocolib.core.checks import choice
-from cocolib.experiments import base
-from cocolib.experiments.base import Count, Row
+from cocolib.workflow import base
+from cocolib.workflow.base import Count, Row
 
 Statement = Annotated[str, lambda value, _: choice("statement", value, STATEMENTS)]
 SIZES = 1, 2, 3, 4

@@ -3,11 +3,11 @@
 import pandas as pd
 from torch import Tensor
 
-from cocolib.experiments import base
-from cocolib.experiments.base import Row, one_run
 from cocolib.experiments.manual.report import SHOWN, Report
 from cocolib.generalization.certificates.formulas import percent
 from cocolib.generalization.diagnosis import MEASURES
+from cocolib.workflow import base
+from cocolib.workflow.base import Row, one_run
 from cocolib.workflow.report import figures, own, show
 
 _UNITS = {"rotation": "degrees", "shear": "degrees", "scale": "factor", "translation": "pixels"}

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cocolib.experiments.base import Row, Unit, once
+from cocolib.workflow.base import Row, Unit, once
 from cocolib.workflow.results import store
 from cocolib.workflow.results.parameters import resolve
 from cocolib.workflow.results.runner import duration, say

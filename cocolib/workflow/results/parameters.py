@@ -18,9 +18,9 @@ from cocolib.core.calls import rejoined
 from cocolib.core.checks import choice, unknown
 from cocolib.data.datasets import Dataset, MissingSplit, is_pair
 from cocolib.data.transforms import Affine
-from cocolib.experiments.base import Parameters
 from cocolib.experiments.normbounds import runs
 from cocolib.experiments.registry import REGISTRY
+from cocolib.workflow.base import Parameters
 
 PRESETS = ("smoke", "quick", "full", "paper")
 EXPERIMENTS = tuple(REGISTRY)

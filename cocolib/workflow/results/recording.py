@@ -10,7 +10,7 @@ from typing import Any
 
 import filelock
 
-from cocolib.experiments.base import Parameters, Unit, once, one_run
+from cocolib.workflow.base import Parameters, Unit, once, one_run
 from cocolib.workflow.results import runner, store
 from cocolib.workflow.results.canaries import canary, check, definition, differences
 from cocolib.workflow.results.parameters import EXPERIMENTS, resolve

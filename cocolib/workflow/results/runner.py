@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from tqdm import tqdm
 
 from cocolib.core.progress import Progress, say
-from cocolib.experiments.base import Unit
+from cocolib.workflow.base import Unit
 from cocolib.workflow.results import store
 
 

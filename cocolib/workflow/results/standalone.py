@@ -15,8 +15,8 @@ import torch
 from cocolib.core.checks import choice, whole_number
 from cocolib.core.devices import resolve_device
 from cocolib.core.progress import Progress, say
-from cocolib.experiments.base import Unit, one_run
 from cocolib.workflow import unlisted
+from cocolib.workflow.base import Unit, one_run
 from cocolib.workflow.results import recording, runner, store
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS, resolve
 

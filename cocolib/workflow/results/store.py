@@ -25,7 +25,7 @@ from cocolib.core import usercode
 from cocolib.core.devices import resolve_device
 from cocolib.core.files import atomic
 from cocolib.ensemble import choice
-from cocolib.experiments.base import Parameters, Unit, one_run
+from cocolib.workflow.base import Parameters, Unit, one_run
 
 FORMAT = 1
 """The version of cached units."""

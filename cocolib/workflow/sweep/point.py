@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from cocolib.experiments.base import one_run
+from cocolib.workflow.base import one_run
 from cocolib.workflow.jupyter import notebooks
 from cocolib.workflow.ownership import Folder
 from cocolib.workflow.results import store

@@ -5,7 +5,7 @@ import re
 import shlex
 from typing import Annotated, Any
 
-from cocolib.experiments.base import Count, Index
+from cocolib.workflow.base import Count, Index
 
 _LEAST_MEGABYTES = 256  # less than PyTorch needs to start
 _MINUTES_IN = {"d": 1440, "h": 60, "m": 1, "s": 1 / 60}

@@ -17,8 +17,8 @@ from cocolib.core.calls import rejoined
 from cocolib.core.checks import choice
 from cocolib.data.datasets import NAMES
 from cocolib.data.transforms import TRANSFORMS
-from cocolib.experiments.base import one_run
 from cocolib.experiments.cocomplexity.trial import NETWORKS
+from cocolib.workflow.base import one_run
 from cocolib.workflow.jupyter import notebooks
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS, parameter_class, read, resolve
 from cocolib.workflow.sweep import arguments, slurmsettings, yamlfile

@@ -11,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 
-from cocolib.experiments.base import Parameters, one_run
 from cocolib.workflow import unlisted
+from cocolib.workflow.base import Parameters, one_run
 from cocolib.workflow.ownership import Evidence, Folder
 from cocolib.workflow.report import spreadsheet
 from cocolib.workflow.results import store
