@@ -29,9 +29,7 @@ BELOW["training"].remove("ensemble")
 
 
 # All that a GPU host has, by the names that pip knows. Their own requirements are there too.
-ON_A_GPU_HOST = (
-    "torch numpy scipy pandas tqdm filelock pyyaml pillow safetensors llvmlite packaging"
-)
+ON_A_GPU_HOST = "torch numpy scipy pandas tqdm filelock pyyaml pillow safetensors llvmlite"
 
 
 def sources(folder):
@@ -97,6 +95,7 @@ def with_requirements(distributions):
 
 def test_experiments_run_on_a_host_with_only_the_numerical_libraries(tmp_path):
     present = with_requirements(ON_A_GPU_HOST.split()) | {"cocolib"}
+    present.add("packaging")  # safetensors.torch imports it, without saying so
     absent = [
         module
         for module, owners in metadata.packages_distributions().items()
