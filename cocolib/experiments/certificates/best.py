@@ -40,12 +40,13 @@ from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.handwriting import drawn_digits
 from cocolib.experiments.certificates import certifying, recipes, samples
 from cocolib.experiments.certificates.certifying import Certified
-from cocolib.experiments.certificates.ordinary import Ordinary, ordinary_unit
+from cocolib.experiments.certificates.ordinary import Ordinary, ordinary_unit, tuning_unit
 from cocolib.models.convnet import ConvNet
 from cocolib.workflow.base import Count, DatasetName, Index
 
-METHODS = ("picking", "progressive")
-"""The second gives the plain split and the bound by disagreement too."""
+METHODS = ("picking", "progressive", "tuning")
+"""``progressive`` gives the plain split and the bound by disagreement too. ``tuning`` runs
+`recipes.TRIES` within the test split."""
 
 _CONVNET = "convnet"
 
@@ -120,7 +121,7 @@ class Parameters(certifying.Parameters):
     picks: Count | None = None
     drawn_digits: tuple[Index, ...] | None = None
     methods: tuple[Method, ...] | None = None
-    """By default both on a named data set, and only picking on the user's own."""
+    """By default all on a named data set, and only picking on the user's own."""
     size: Count | None = None
     epochs: Count | None = None
     candidates: Count = 1
@@ -130,10 +131,16 @@ class Parameters(certifying.Parameters):
         if "picking" in (self.methods or METHODS):
             units += super().units()
         for data in self.dataset:
-            is_wanted = "progressive" in self.methods if self.methods else data in NAMES
-            if is_wanted:
+            methods = self.methods or (METHODS if data in NAMES else ())
+            if "progressive" in methods:
                 units += self._ordinary(data)
+            if "tuning" in methods:
+                units += self._tuning(data)
         return units
+
+    def _tuning(self, data: str) -> list[Ordinary]:
+        given = {"seed": self.seed, "delta": self.delta, "recipes": 1}
+        return [tuning_unit(data, recipe, **given) for recipe in recipes.TRIES.get(data, ())]
 
     def _ordinary(self, data: str) -> list[Ordinary]:
         given = {"seed": self.seed, "delta": self.delta, "recipes": self.candidates}

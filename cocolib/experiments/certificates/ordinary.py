@@ -204,6 +204,14 @@ class Ordinary(base.Unit):
         return [{"method": method} | row for method, row in rows.items()]
 
 
+@dataclass(frozen=True)
+class Tuning(Ordinary):
+    """The same run within the test split, to compare recipes. Its bounds are never quoted."""
+
+    def splits(self) -> dict[str, Dataset]:
+        return {"train": base.dataset(self.dataset, "test")}
+
+
 def _counts(found: HoldoutBound | ProgressiveBound) -> Row:
     return {"bound": found.bound, "errors": found.errors, "n": found.n, "copies": found.copies}
 
@@ -221,11 +229,23 @@ def ordinary_unit(
     if size and size > most:
         raise ValueError(f"{dataset} gives {most:,} independent examples, so size cannot be {size}")
     size = size or min(round(recipe.used * len(data)), most)
-    unlabelled = round(recipe.unlabelled_share * size)
 
-    settings = asdict(recipe)
-    del settings["used"], settings["unlabelled_share"]
+    settings = _settings(recipe, size)
     if epochs:
         settings["epochs"] = epochs
         settings["later_steps"] = math.ceil(recipe.later_steps * epochs / recipe.epochs)
-    return Ordinary(dataset, labelled=size - unlabelled, unlabelled=unlabelled, **settings | fields)
+    return Ordinary(dataset, **settings | fields)
+
+
+def tuning_unit(dataset: str, recipe: Recipe, **fields: Any) -> Tuning:
+    """A recipe's unit on as much of the test split as can stand for independent draws."""
+    size = samples.largest_sample(base.dataset(dataset, "test"))
+    return Tuning(dataset, **_settings(recipe, size) | fields)
+
+
+def _settings(recipe: Recipe, size: int) -> dict[str, Any]:
+    """The fields that a recipe gives to a unit of so many images."""
+    settings = asdict(recipe)
+    del settings["used"], settings["unlabelled_share"]
+    unlabelled = round(recipe.unlabelled_share * size)
+    return settings | {"labelled": size - unlabelled, "unlabelled": unlabelled}

@@ -95,6 +95,19 @@ RECIPES: dict[str, tuple[Recipe, ...]] = {
     "stl10": (),  # its 5,000 images are too few to divide
 }
 
+_SHORT = replace(_CIFAR, width=32, epochs=14, later_lr=0.01, skip=0.75)
+
+TRIES: dict[str, tuple[Recipe, ...]] = {
+    "cifar10": (
+        _SHORT,
+        replace(_SHORT, later_lr=0.003),
+        replace(_SHORT, skip=0.85),
+        replace(_SHORT, epochs=28),
+        replace(_SHORT, width=48),
+    ),
+}
+"""Recipes that are run within the test split. Each after the first changes one of its settings."""
+
 _OTHERWISE = replace(_MNIST, width=8, later_steps=20, stages=4)
 
 
