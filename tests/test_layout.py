@@ -21,8 +21,8 @@ LEVELS = [
     ["data", "models"],
     ["generalization", "ensemble"],
     ["training", "cocomplexity"],
-    ["experiments"],
     ["workflow"],
+    ["experiments"],
 ]
 BELOW = {name: [name, *chain(*LEVELS[:i])] for i, level in enumerate(LEVELS) for name in level}
 BELOW["training"].remove("ensemble")
@@ -33,8 +33,8 @@ ON_A_GPU_HOST = "torch numpy scipy pandas tqdm filelock pyyaml pillow safetensor
 
 
 def sources(folder):
-    """The text of each module in a folder. An entry point may import from anywhere."""
-    paths = [path for path in (PACKAGE / folder).rglob("*.py") if path.name != "__main__.py"]
+    """The text of each module in a folder."""
+    paths = list((PACKAGE / folder).rglob("*.py"))
     assert paths
     return [path.read_bytes() for path in paths]
 

@@ -114,7 +114,7 @@ def _fit_to_noise(
 ) -> Estimate:
     """The mean of ``fit(generator, random signs)``, with the error of a pool if it has a size."""
     m = count(m, "m")
-    batches = count(batches, "batches")
+    batches = count(batches, "batches", most=10**6)
     each_batch = counted(range(batches), batches, "batches")
     estimate = Estimate.of([fit(*batch_signs(seed, batch, m)) for batch in each_batch])
     if pool_size is None:
@@ -234,7 +234,7 @@ def disagreement_rates(
     The pairs are those that `invariance` draws from the same seed.
     """
     m = count(m, "m")
-    batches = count(batches, "batches")
+    batches = count(batches, "batches", most=10**6)
     f = _Space(space, images)
     pool = TransformedPool(
         f.ensemble, f.table.inputs, transform, pairs=pairs, channel_axis=channel_axis
@@ -278,7 +278,7 @@ def invariance(
     True
     """
     m = count(m, "m")
-    batches = count(batches, "batches")
+    batches = count(batches, "batches", most=10**6)
     failure = probability(failure, "failure")
     f = _Space(space, images)
     pool = TransformedPool(

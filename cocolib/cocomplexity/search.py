@@ -80,7 +80,7 @@ class Search:
             raise ValueError(f"need lr > 0 and a tolerance from 0 to 1; got {lr} and {tolerance}")
         self.factory = factory
         self.steps = count(steps, "steps")
-        self.restarts = count(restarts, "restarts")
+        self.restarts = count(restarts, "restarts", most=1000)
         self.lr = lr
         self.tolerance = tolerance
         self._options: dict[str, Any] = options | {"backend": "loop"}
@@ -141,7 +141,7 @@ class Search:
         """Equation 7: half the best fit to random signs, on pairs from different classes."""
         inputs = as_inputs(images)
         m = count(m, "m")
-        batches = count(batches, "batches")
+        batches = count(batches, "batches", most=10**6)
         check_memory(inputs, m)
         unlike = UnlikePairs(labels, len(inputs))
         convention = self._draw(seed).convention(inputs)
@@ -181,7 +181,7 @@ class Search:
     ) -> list[Estimate]:
         """The rate of disagreement on the searched pairs and, if asked for, on `fresh` ones."""
         m = count(m, "m")
-        batches = count(batches, "batches")
+        batches = count(batches, "batches", most=10**6)
         check_memory(pool.inputs, m)
         shares = []
         for batch in counted(range(batches), batches, "searches"):

@@ -6,15 +6,6 @@ import numbers
 from collections.abc import Iterable
 from typing import Any, SupportsFloat
 
-MOST = {
-    **dict.fromkeys(("replicates", "restarts", "dimension", "dimensions", "growth", "knots"), 1000),
-    **dict.fromkeys(("width", "widths", "channels"), 4096),
-    "examples": 20_000,
-    **dict.fromkeys(("n", "n_networks", "slice_networks", "drawn_digits"), 10**5),
-    **dict.fromkeys(("batches", "batch_size", "epochs", "whole_epochs"), 10**6),
-}
-"""The limit for each size, above any real use. For every other it is ten million."""
-
 
 def whole_number(value: Any, name: str, *, least: int = 1) -> int:
     """A count. ``1e3`` is one; ``2.5`` and ``True`` are not."""
@@ -24,9 +15,10 @@ def whole_number(value: Any, name: str, *, least: int = 1) -> int:
     return int(value)
 
 
-def count(value: Any, name: str, *, least: int = 1, most: int | None = None) -> int:
-    """A whole number from `least` to `most`, or to the limit for this name."""
-    if (number := whole_number(value, name, least=least)) > (most := most or MOST.get(name, 10**7)):
+def count(value: Any, name: str, *, least: int = 1, most: int = 10**7) -> int:
+    """A whole number from `least` to `most`. The limit guards the memory against a slip."""
+    number = whole_number(value, name, least=least)
+    if number > most:
         raise ValueError(f"{name} is {number:,}, and the limit is {most:,}")
     return number
 

@@ -36,7 +36,7 @@ class Elastic(Warp):
     fill: Fill = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "knots", count(self.knots, "knots", least=2))
+        object.__setattr__(self, "knots", count(self.knots, "knots", least=2, most=1000))
         sizes = self.pixels, self.degrees, self.stretch, self.shift
         if not all(0 <= size < math.inf for size in sizes) or self.stretch >= 1:
             raise ValueError(f"{self!r} needs finite sizes from 0, and a stretch below 1")

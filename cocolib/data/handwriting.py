@@ -87,7 +87,7 @@ def drawn_digits(n: int = 10_000, *, seed: int = 0) -> Dataset:
     >>> tuple(digits.images.shape), digits.labels[8:].tolist()
     ((12, 1, 28, 28), [8, 9, 0, 1])
     """
-    n = count(n, "n")
+    n = count(n, "n", most=10**5)
     images = torch.empty(n, _SIDE**2)
     rng = generator(seed, "drawn digits")
     for digit, text in enumerate(STYLES):

@@ -105,7 +105,7 @@ class Ensemble:
                 those inputs, and no measure balances them again.
         """
         check_factory(factory, "For given networks use Ensemble([...]).")
-        networks = draw(factory, range(count(n, "n")), seed)
+        networks = draw(factory, range(count(n, "n", most=10**5)), seed)
         to_balance = balance and options.get("fit_batch_norm") is None
         origin = None
         if len(networks) > 1:

@@ -1,5 +1,6 @@
-"""The book's experiments: parameters in, tidy rows out. They need only torch and numpy.
+"""The book's experiments and findings, in folders as the chapters are in ``book/``.
 
-Each is a `base.Parameters`, whose ``units()`` splits the work into pieces that are run, cached and
-recorded one at a time. `registry` lists them.
+``PART/NAME.py`` is the experiment NAME: its units of work, its parameters and their presets.
+``PART/NAME_findings.py`` has the chapter's tables, published values and claims. What several
+experiments use is in a folder named ``shared``. `cocolib.workflow.catalogue` finds the modules.
 """

@@ -1,4 +1,4 @@
-"""``python -m cocolib.experiments``: an entry point, and so the one place that imports upwards."""
+"""``python -m cocolib.experiments``: compute units with no Jupyter."""
 
 from cocolib.workflow.results.standalone import main
 

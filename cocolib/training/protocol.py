@@ -14,6 +14,7 @@ MEAN = 0.1307  # of MNIST's pixels
 DEVIATION = 0.3081
 CLASSES = 10  # of the published network
 
+_MOST = {"width": 4096, "epochs": 10**6, "batch_size": 10**6}
 _LARGEST = {
     "random_labels": 1,
     "momentum": 1,
@@ -58,8 +59,10 @@ class Protocol:
 
     def __post_init__(self) -> None:
         optional = [name for name in ("size", "epoch_size") if getattr(self, name) is not None]
-        for name in ("width", "epochs", "batch_size", *optional):
+        for name in optional:
             object.__setattr__(self, name, count(getattr(self, name), name))
+        for name, most in _MOST.items():
+            object.__setattr__(self, name, count(getattr(self, name), name, most=most))
         object.__setattr__(self, "milestones", tuple(self.milestones))
         for name, largest in _LARGEST.items():
             value = getattr(self, name)

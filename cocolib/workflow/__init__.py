@@ -1,4 +1,4 @@
-"""All that only the book needs: parameters, results, verdicts, figures, sweeps and the build.
+"""What runs, stores, judges, shows and sweeps any experiment, which it finds by name.
 
-``python -m cocolib.experiments`` works with just torch and numpy, and so must all that it imports.
+A GPU host has no Jupyter or Matplotlib, so ``python -m cocolib.experiments`` must reach neither.
 """

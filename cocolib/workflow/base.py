@@ -3,18 +3,19 @@
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from cocolib.core import usercode
-from cocolib.core.checks import MOST, count, whole_number
+from cocolib.core.checks import count, whole_number
 from cocolib.core.devices import resolve_device
 from cocolib.core.seeds import seeded
 from cocolib.data.datasets import NAMES, Dataset, dataset_name, load_dataset
 from cocolib.data.readers import files
 from cocolib.data.transforms import TRANSFORMS
+from cocolib.workflow.presets import Presets
 
 Row = dict[str, Any]
 """Names and numbers. Under ``log`` a row may also hold a list for each of several names."""
@@ -78,9 +79,12 @@ def _transform(name: str, _: str) -> str:
     return name
 
 
-def _index(value: int, name: str) -> int:
-    """From 0. Only a size has a limit, and a seed or a class has none."""
-    return count(value, name, least=0) if name in MOST else whole_number(value, name, least=0)
+def at_most(most: int, *, least: int = 1) -> Callable[[int, str], int]:
+    """The check of a whole number with a limit, as in ``Annotated[int, at_most(1000)]``.
+
+    A limit lies above any real use, and stops a slip of the hand from filling the memory.
+    """
+    return functools.partial(count, least=least, most=most)
 
 
 def _device(name: str, _: str) -> str:
@@ -90,10 +94,38 @@ def _device(name: str, _: str) -> str:
 
 # A parameter's annotation gives its type, then a function of (value, name) that checks it.
 Count = Annotated[int, count]
-Index = Annotated[int, _index]
+Index = Annotated[int, functools.partial(whole_number, least=0)]
+Replicates = Annotated[int, at_most(1000)]
+Width = Annotated[int, at_most(4096)]
 Device = Annotated[str, _device]
 DatasetName = Annotated[str, lambda value, _: dataset_name(value)]
 TransformName = Annotated[str, _transform]
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """Code behind a unit that the user may edit, with a way to see what it does.
+
+    The source alone would not do as a key, since the code may read any file or variable.
+
+    Attributes:
+        names: The standard names of the code. Any of cocolib's own, such as ``cnn``, add no source.
+        behaviour: Tries the code on a few inputs, and gives fingerprints of what it does.
+        setting: All else that the behaviour depends on. Within `one_run`, code with the same names
+            and setting is examined once.
+    """
+
+    names: tuple[str, ...]
+    behaviour: Callable[[], Sequence[str]]
+    setting: Hashable
+
+    def key(self) -> str:
+        """Text that changes whenever the source or the behaviour does."""
+        return once((UserCode, self.names, self.setting), self._examine)
+
+    def _examine(self) -> str:
+        sources = [usercode.digest(name) for name in self.names if usercode.is_own(name)]
+        return " ".join([*sources, *self.behaviour()])
 
 
 @dataclass(frozen=True)
@@ -118,9 +150,13 @@ class Unit:
         parts = (dataset(vars(self)["dataset"], split) for split in self.reads)
         return "+".join(part.checksum for part in parts) or None
 
+    def user_code(self) -> list[UserCode]:
+        """The user's code that the unit runs, if any."""
+        return []
+
     def own_code(self) -> str:
-        """Text that changes whenever the user's code behind the unit does."""
-        return ""
+        """The key of all the `user_code`. Making it tries that code, so a fault in it raises."""
+        return " ".join(code.key() for code in self.user_code())
 
     def probe(self) -> list[float]:
         """Numbers for the canary that its rows depend on, but hardly show."""
@@ -151,8 +187,23 @@ class Parameters:
     counts: ClassVar[dict[str, str]] = {}
     """The parameters that say how large a run is, each with the noun for what it counts."""
 
+    why_no_units: ClassVar[str] = "they ask for no units"
+    """What to tell a user whose parameters give no work."""
+
+    presets: ClassVar[Presets] = Presets(canary={"device": "cpu"})
+    """The values at each preset. Those of a subclass are laid over those of its parents."""
+
     seed: Index = 0
     device: Device = "auto"
+
+    @classmethod
+    def defaults(cls, preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The values at a preset. Override this where one depends on what the user has `given`."""
+        values: dict[str, Any] = {}
+        for ancestor in reversed(cls.__mro__):
+            if "presets" in vars(ancestor):
+                values |= vars(ancestor)["presets"].at(preset)
+        return values
 
     def units(self) -> Sequence[Unit]:
         """The pieces of work that these parameters ask for."""
@@ -163,8 +214,5 @@ class Parameters:
         """Making the units reads the data and tries the user's code, so a fault shows here."""
         units = self.units()
         if not units:
-            raise ValueError(
-                "These parameters leave nothing to compute: "
-                "the paper measures none of these architectures under these transforms."
-            )
+            raise ValueError(f"These parameters leave nothing to compute: {self.why_no_units}.")
         return units

@@ -9,12 +9,12 @@ from cocolib.core.checks import choice, unknown, whole_number
 from cocolib.core.files import user_folder
 from cocolib.core.progress import say
 from cocolib.data.downloads import download
+from cocolib.workflow import catalogue
 from cocolib.workflow.base import one_run
 from cocolib.workflow.jupyter import build as building
 from cocolib.workflow.jupyter import export as exporting
 from cocolib.workflow.jupyter import lab, typeset
-from cocolib.workflow.report import tables
-from cocolib.workflow.results import recording, records, runner, store
+from cocolib.workflow.results import recording, records, store
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS, resolve
 from cocolib.workflow.sweep import sweep as sweeping
 
@@ -123,11 +123,4 @@ def stamp(options: Namespace) -> None:
 
 def benchmark(options: Namespace) -> None:
     """Time the back ends against the usual ways."""
-    given = {"dataset": "mnist-sample", "growth": 1} | dict(options.p)
-    parameters = resolve("speed", options.preset, given)
-    cache = store.Cache(user_folder("units"))
-    results = list(runner.run(parameters.units(), parameters.device, cache))
-    run = records.Run("speed", store.fields(parameters), results)
-    print(f"{results[0]['device']}; torch {results[0]['versions']['torch']}\n{run.size}")
-    for title, table in tables.speed_tables(run).items():
-        print(f"\n{title}\n{table.to_string(index=False, float_format='{:.2f}'.format)}")
+    catalogue.findings("manual/speed").benchmark(options.preset, dict(options.p))

@@ -9,7 +9,7 @@ from torch import nn
 
 import cocolib as cc
 from cocolib.core import usercode
-from cocolib.experiments.cocomplexity import trial
+from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.results import store
 from cocolib.workflow.results.parameters import resolve

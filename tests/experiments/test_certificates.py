@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from scipy.ndimage import affine_transform
 
 import cocolib as cc
-from cocolib.experiments.certificates.certifying import NETWORK, mirror
 from cocolib.experiments.certificates.compression import true_error
+from cocolib.experiments.certificates.shared.certifying import NETWORK, mirror
 from cocolib.models.classifiers import CLASSIFIERS, Edges, Shading, Upright, glances
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.results import records

@@ -8,7 +8,7 @@ from scipy import optimize
 
 from cocolib.experiments.cocomplexity.firmness import expected_maximum
 from cocolib.experiments.cocomplexity.generators import Series, fit_linear
-from cocolib.experiments.normbounds import runs
+from cocolib.experiments.normbounds.shared import runs
 from cocolib.training import Protocol
 from cocolib.workflow.results import runner, store
 from cocolib.workflow.results.parameters import resolve

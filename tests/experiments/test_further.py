@@ -5,9 +5,10 @@ import pytest
 import torch
 
 import cocolib as cc
-from cocolib.experiments.normbounds import counterexample, further
+from cocolib.experiments.beyond import ranking_findings
+from cocolib.experiments.normbounds import counterexample, unbiased
 from cocolib.training import standardise, training_set
-from cocolib.workflow.report import beyond, trained
+from cocolib.workflow.report import trained
 from cocolib.workflow.results.parameters import resolve
 
 
@@ -45,7 +46,7 @@ def test_the_runs_from_the_whole_set_keep_the_total_decay():
 
 def test_a_run_with_no_biases_has_the_guarantee_that_norm_bound_gives(monkeypatch):
     unit, kept = units("unbiased")[0], []
-    monkeypatch.setattr(further.UnbiasedRun, "measure", lambda _, model: kept.append(model) or {})
+    monkeypatch.setattr(unbiased.UnbiasedRun, "measure", lambda _, model: kept.append(model) or {})
     (row,) = unit.run("cpu")
     sample = training_set(unit.images(), unit.protocol(), seed=0)
     b = cc.norm_bound(kept[0], standardise(sample.images), sample.labels, strict=True)
@@ -76,7 +77,7 @@ def test_seeds_do_not_narrow_a_resolved_interval_and_close_gaps_do_not_count():
             for w in range(5)
             for s in range(seeds)
         ).assign(fraction=1, equal_steps=False, batch_size=32, decay=0)
-        return [beyond.resolved(rows, "rho", axis) for axis in ("random_labels", "width")]
+        return [ranking_findings.resolved(rows, "rho", axis) for axis in ("random_labels", "width")]
 
     noise, width = found(1)
     assert noise == found(4)[0] and (noise["value"], width["settings"]) == (1, 0)

@@ -11,10 +11,10 @@ from torch import nn
 
 import cocolib as cc
 from cocolib.data.datasets import Dataset
-from cocolib.experiments.certificates import samples, simulation
 from cocolib.experiments.certificates.best import Picked
-from cocolib.experiments.certificates.ordinary import guarantee_file
-from cocolib.experiments.certificates.recipes import RECIPES, shift_and_mirror
+from cocolib.experiments.certificates.shared import samples, simulation
+from cocolib.experiments.certificates.shared.ordinary import guarantee_file
+from cocolib.experiments.certificates.shared.recipes import RECIPES, shift_and_mirror
 from cocolib.generalization.certificates import binomial, load_guarantee, progressive
 from cocolib.models.convnet import ConvNet
 from cocolib.training.learner import Learner

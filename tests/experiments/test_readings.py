@@ -5,7 +5,8 @@ import torch
 
 from cocolib.core.seeds import derive, generator
 from cocolib.data.transforms import Rotation
-from cocolib.workflow.report import readings, tables
+from cocolib.experiments.cocomplexity import readings_findings
+from cocolib.workflow.report import tables
 from cocolib.workflow.results import store
 from cocolib.workflow.results.parameters import resolve
 from cocolib.workflow.results.records import Run
@@ -55,8 +56,8 @@ def test_a_planted_reading_is_the_nearest_and_keeps_the_orderings():
             if one.balanced and (row["pairs"], row["signed"], row["size"]) == ("original", True, 8):
                 row["value"] = printed[row["transform"]][one.architecture] + 0.01
         units.append({"kind": "Reading", "unit": store.fields(one), "rows": rows})
-    nearest = readings.distances(Run("readings", store.fields(parameters), units)).iloc[0]
-    assert readings.describe(nearest) == (
+    nearest = readings_findings.distances(Run("readings", store.fields(parameters), units)).iloc[0]
+    assert readings_findings.describe(nearest) == (
         "default, biases, fitted, unit, bilinear, original, signed, m = 8"
     )
     assert (nearest.distance, nearest.hold) == (pytest.approx(0.01), 4)

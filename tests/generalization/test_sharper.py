@@ -11,10 +11,10 @@ from scipy import optimize, stats
 from torch import nn
 
 import cocolib as cc
+from cocolib.experiments.normbounds.audit_findings import margin_lemma
 from cocolib.generalization.normbound import tester
 from cocolib.generalization.normbound.capacity import KAPPA, depth_cost
 from cocolib.models import plain_convolutions
-from cocolib.workflow.report.normbounds import margin_lemma
 
 
 @pytest.mark.parametrize("n", [1, 3, 8, 50])

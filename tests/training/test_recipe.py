@@ -6,10 +6,11 @@ import torch
 from torch import nn
 
 import cocolib as cc
+from cocolib.experiments.normbounds.shared import drawing, summaries
 from cocolib.training import Protocol, Recipe, train, training_set
 from cocolib.training.protocol import epoch_order
 from cocolib.workflow.chapter import Chapter
-from cocolib.workflow.report import own, show, trained
+from cocolib.workflow.report import show
 from cocolib.workflow.results.parameters import resolve
 
 SHORT = Protocol(width=2, size=33, epochs=3, batch_size=16, milestones=(2,), random_labels=0.5)
@@ -98,14 +99,14 @@ def test_a_chapter_draws_what_applies_and_says_what_did_not_fit(monkeypatch):
     monkeypatch.setattr(show, "figure", lambda *given, alt: drawn.append(given))
     given = {"dataset": {"train": colours(40), "test": colours(9)}, "model": network, "epochs": 1}
     run = Chapter({"preset": "smoke", "loss": "cross-entropy"} | given, "noise").run()
-    assert all(label.startswith("Recorded") for label, _ in own.runs(run, "random_labels"))
+    assert all(label.startswith("Recorded") for label, _ in drawing.runs(run, "random_labels"))
     picture, caption = drawn[-1]
     titles = {panel.get_title() for panel in picture.axes}
     assert "path norm" in titles and "guaranteed gap" not in titles
     assert "did not fit" in caption and "width" not in caption and "cross-entropy" in caption
     run.units[:] = run.units[:1]
     run.units[0]["rows"][0]["train_error"] = 0
-    assert not trained.unfitted(run)
+    assert not summaries.unfitted(run)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,10 @@ import torch
 
 from cocolib.cocomplexity import bounds
 from cocolib.data import transforms
-from cocolib.experiments.cocomplexity import generators, trial
-from cocolib.experiments.normbounds import audit, runs
+from cocolib.experiments.cocomplexity import generators
+from cocolib.experiments.cocomplexity.shared import trial
+from cocolib.experiments.normbounds import audit
+from cocolib.experiments.normbounds.shared import runs
 from cocolib.generalization.normbound import capacity
 from cocolib.models import equivariant
 from cocolib.workflow.results import canaries, records

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from cocolib.experiments.cocomplexity.shared import comparisons
 from cocolib.workflow.jupyter import notebooks
-from cocolib.workflow.report import claims, cocomplexity, measures, tables
+from cocolib.workflow.report import claims, measures, tables
 from cocolib.workflow.results import canaries, records
 
 CLAIMS = {claim.name: claim for claim in claims.all_claims()}
@@ -345,6 +346,6 @@ def test_paired_differences_are_scipys_at_a_sixteenth_of_the_level(experiment):
     if experiment == "firmness":
         rows = rows.query("statistic == 'maximum' and at == n_networks")
     cnn, mlp = (rows[rows.architecture == name].value for name in ("cnn", "mlp"))
-    (row,) = cocomplexity.paired_differences(run).query(f"{cell} and first == 'cnn'").itertuples()
+    (row,) = comparisons.paired_differences(run).query(f"{cell} and first == 'cnn'").itertuples()
     expected = stats.ttest_rel(cnn, mlp).confidence_interval(1 - 0.05 / 16)
     assert (row.low, row.high) == pytest.approx(tuple(expected), abs=1e-5)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cocolib.experiments.beyond.measures import AXES
 from cocolib.workflow.report import claims, measures
+from cocolib.workflow.report.measures import AXES
 from cocolib.workflow.results import records, store
 from cocolib.workflow.results.parameters import resolve
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from cocolib.experiments.beyond import ranking_findings, supremum_findings
 from cocolib.workflow.report import beyond, trained
 
 
@@ -40,7 +41,9 @@ def test_one_axis_cannot_carry_another():
     rows = grid.assign(fraction=1, equal_steps=False, batch_size=32)
     rows["gap"] = 100 * rows.random_labels + 10 * rows.decay + rng.random(len(rows))
     rows["measure"] = 100 * rows.random_labels - 10 * rows.decay + rows.width
-    found = {axis: beyond.along(rows, "measure", axis) for axis in beyond.AXIS_NAMES}
+    found = {
+        axis: ranking_findings.along(rows, "measure", axis) for axis in ranking_findings.AXIS_NAMES
+    }
     assert beyond.tau(rows.measure, rows.gap) > 0.5
     assert [found[axis]["value"] for axis in names[:2]] == pytest.approx([1, -1])
     assert found["width"]["low"] < 0 < found["width"]["high"] and not found["fraction"]["groups"]
@@ -48,7 +51,11 @@ def test_one_axis_cannot_carry_another():
 
 def test_orderings_are_kept_tied_or_reversed():
     cells = pd.DataFrame({"sampled": [1, 2, 3], "searched": [0.5, 0.9, 0.49], "transform": "t"})
-    assert beyond.orderings(cells, 0.03).to_dict() == {"kept": 1, "tied": 1, "reversed": 1}
+    assert supremum_findings.orderings(cells, 0.03).to_dict() == {
+        "kept": 1,
+        "tied": 1,
+        "reversed": 1,
+    }
 
 
 def test_planted_laws_are_recovered():

@@ -12,8 +12,9 @@ from cocolib.cocomplexity import measures
 from cocolib.cocomplexity.sampling import PAIRS
 from cocolib.cocomplexity.search import Search, check_memory
 from cocolib.core.rows import as_row
-from cocolib.experiments.cocomplexity import trial
+from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.base import Count, Row, dataset
+from cocolib.workflow.presets import Presets
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,22 @@ class Parameters(trial.Parameters):
     counts = trial.Parameters.counts | {"steps": "step"}
 
     steps: Count
+
+    presets = Presets(
+        every={"architectures": ["mlp", "cnn"], "transforms": ["rotation", "translation"]},
+        canary={
+            "architectures": "mlp",
+            "transforms": "rotation",
+            "balanced": False,
+            "steps": 12,
+            "batches": 1,
+            "m": 128,
+        },
+        smoke={"architectures": "mlp", "transforms": "rotation", "steps": 4},
+        quick={"architectures": "mlp", "steps": 100, "batches": 3},
+        full={"dataset": "mnist", "steps": 400, "batches": 3},
+        paper={"architectures": ["mlp", "cnn", "se-cnn", "re-cnn"], "steps": 2000, "batches": 100},
+    )
 
     def units(self) -> list[Pairing]:
         for name in self.dataset:

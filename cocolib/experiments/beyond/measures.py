@@ -45,10 +45,17 @@ from cocolib.training import Protocol, Recipe
 from cocolib.training.protocol import suits_the_paper, training_set
 from cocolib.training.recipe import RecipeTrainer
 from cocolib.workflow import base
-from cocolib.workflow.base import Count, DatasetName, Index, Row
-
-AXES = "architecture", "width", "decay", "shift", "size"
-"""What the grid varies on each data set."""
+from cocolib.workflow.base import (
+    Count,
+    DatasetName,
+    Index,
+    Replicates,
+    Row,
+    UserCode,
+    Width,
+    at_most,
+)
+from cocolib.workflow.presets import Presets
 
 _BATCH, _RATE, _EPOCH_STEPS, _DEGREES = 32, 0.003, 50, 15
 _PASSES = 60  # over the training images, that the measures take
@@ -98,12 +105,14 @@ class Network(base.Unit):
     def factory(self) -> Callable[[], nn.Module]:
         return functools.partial(usercode.find(self.architecture, NETWORKS), width=self.width)
 
-    def own_code(self) -> str:
-        def behaviour() -> str:
-            start = self._trainer(self.images()[0], "cpu").fingerprint()
-            return " ".join([usercode.digest(self.architecture), *start])
+    def user_code(self) -> list[UserCode]:
+        if not usercode.is_own(self.architecture):
+            return []
+        return [UserCode((self.architecture,), self._behaviour, self)]
 
-        return base.once(self, behaviour) if usercode.is_own(self.architecture) else ""
+    def _behaviour(self) -> list[str]:
+        """How the training starts."""
+        return list(self._trainer(self.images()[0], "cpu").fingerprint())
 
     def seconds(self) -> float:
         passes = 3 * _BATCH * self.steps + _PASSES * self.size + 4 * self.n_networks * self.m
@@ -208,15 +217,68 @@ class Parameters(base.Parameters):
 
     dataset: tuple[DatasetName, ...]
     architectures: tuple[Annotated[str, base.named("architecture", NETWORKS)], ...]
-    widths: tuple[Count, ...]
+    widths: tuple[Width, ...]
     decays: tuple[Annotated[float, _decay], ...]
     shifts: tuple[Index, ...]
     sizes: tuple[Count, ...]
     steps: Count
     spare: Count
-    n_networks: Count
+    n_networks: Annotated[int, at_most(10**5)]
     m: Count
-    replicates: Count
+    replicates: Replicates
+
+    # `full` is 288 networks. It was sized by a pilot with the seed 1000, which no recorded run has.
+    presets = Presets(
+        every={
+            "dataset": "mnist-sample",
+            "architectures": ["dense", "strided", "residual"],
+            "widths": [6, 12],
+            "decays": [0, 0.1],
+            "shifts": [0, 2],
+            "replicates": 1,
+        },
+        canary={
+            "architectures": "strided",
+            "widths": 4,
+            "decays": 0.1,
+            "shifts": 2,
+            "sizes": 100,
+            "steps": 40,
+            "spare": 100,
+            "m": 32,
+            "n_networks": 6,
+        },
+        smoke={
+            "architectures": ["dense", "strided"],
+            "widths": 2,
+            "decays": 0,
+            "shifts": 0,
+            "sizes": [20, 40],
+            "steps": 8,
+            "spare": 20,
+            "n_networks": 2,
+            "m": 10,
+        },
+        quick={
+            "architectures": ["dense", "strided"],
+            "widths": 4,
+            "decays": 0,
+            "sizes": [50, 200],
+            "steps": 100,
+            "spare": 200,
+            "n_networks": 5,
+            "m": 50,
+        },
+        full={
+            "dataset": ["fashion-mnist", "stl10"],
+            "sizes": [250, 750, 2000],
+            "steps": 2500,
+            "spare": 500,
+            "replicates": 2,
+            "n_networks": 50,
+            "m": 200,
+        },
+    )
 
     def units(self) -> list[Network]:
         needed = max(self.sizes) + self.spare

@@ -19,9 +19,10 @@ from cocolib.core.contract.networks import batch_norms, start_training
 from cocolib.core.seeds import derive, generator, seeded
 from cocolib.data import transforms
 from cocolib.ensemble import Ensemble
-from cocolib.experiments.cocomplexity import trial
+from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow import base
 from cocolib.workflow.base import Count, Row
+from cocolib.workflow.presets import Presets
 
 PLAIN = "plain"
 """The control task. Its measures are means over the transforms."""
@@ -130,6 +131,64 @@ class Parameters(trial.Parameters):
 
     sizes: tuple[Count, ...]
     steps: Count
+
+    presets = Presets(
+        every={
+            "transforms": ["rotation", "scale", "translation"],
+            "balanced": False,
+            "architectures": [
+                "mlp",
+                "mlp-2",
+                "mlp-3",
+                "cnn",
+                "cnn-1",
+                "cnn-2",
+                "cnn-4",
+                "cnn-global",
+                "cnn-mean",
+                "cnn-stride",
+                "se-cnn",
+                "se-cnn-2",
+                "se-cnn-apart",
+                "re-cnn",
+                "re-cnn-exact",
+                "re-cnn-2",
+                "re-cnn-apart",
+            ],
+        },
+        canary={
+            "architectures": ["mlp-2", "cnn-1"],
+            "transforms": "rotation",
+            "sizes": 100,
+            "steps": 12,
+        },
+        smoke={
+            "architectures": ["mlp", "mlp-2", "cnn-1", "cnn-stride"],
+            "transforms": "rotation",
+            "sizes": 10,
+            "steps": 2,
+            "n_networks": 4,
+        },
+        quick={
+            "architectures": ["mlp", "mlp-3", "cnn", "cnn-1", "cnn-2", "cnn-stride", "re-cnn-2"],
+            "transforms": "rotation",
+            "sizes": 50,
+            "steps": 40,
+            "n_networks": 30,
+            "m": 100,
+            "batches": 2,
+        },
+        full={
+            "dataset": "mnist",
+            "sizes": [50, 200],
+            "steps": 150,
+            "replicates": 3,
+            "n_networks": 100,
+            "m": 250,
+            "batches": 2,
+        },
+        paper={"n_networks": 1000, "m": 1000},
+    )
 
     def units(self) -> list[Candidate]:
         if self.balanced != (False,):

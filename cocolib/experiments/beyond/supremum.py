@@ -11,8 +11,9 @@ from cocolib.cocomplexity import measures
 from cocolib.cocomplexity.search import Search, check_memory
 from cocolib.core.estimate import Estimate
 from cocolib.core.rows import as_row
-from cocolib.experiments.cocomplexity import trial
+from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.base import Count, Row, dataset
+from cocolib.workflow.presets import Presets
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,27 @@ class Parameters(trial.Parameters):
     counts = trial.Parameters.counts | {"steps": "step"}
 
     steps: Count
+
+    presets = Presets(
+        canary={
+            "architectures": "mlp",
+            "transforms": "rotation",
+            "balanced": False,
+            "steps": 12,
+            "batches": 1,
+            "m": 128,
+        },
+        smoke={"architectures": ["mlp", "cnn"], "transforms": "rotation", "steps": 4},
+        quick={
+            "architectures": ["mlp", "cnn"],
+            "transforms": "rotation",
+            "steps": 80,
+            "m": 100,
+            "batches": 2,
+        },
+        full={"dataset": "mnist", "steps": 400, "batches": 3},
+        paper={"steps": 2000, "batches": 100},
+    )
 
     def units(self) -> list[Climb]:
         for name in self.dataset:

@@ -19,13 +19,14 @@ from torch import nn
 
 from cocolib.core.seeds import generator
 from cocolib.data.datasets import Dataset
-from cocolib.experiments.certificates import certifying
-from cocolib.experiments.certificates.certifying import Certified
+from cocolib.experiments.certificates.shared import certifying
+from cocolib.experiments.certificates.shared.certifying import Certified
 from cocolib.generalization.certificates import Certificate
 from cocolib.generalization.normbound.bound import norm_bound
 from cocolib.models import SparseCNN
 from cocolib.models.classifiers import CLASSIFIERS
-from cocolib.workflow.base import Count, DatasetName, Row, named
+from cocolib.workflow.base import Count, DatasetName, Replicates, Row, Width, named
+from cocolib.workflow.presets import Presets
 
 SPARSE = "sparse-cnn"
 """The norm paper's layers, without the biases that its theorem does not cover."""
@@ -89,9 +90,44 @@ class Parameters(certifying.Parameters):
     transforms: tuple[certifying.Augmentation, ...]
     random_labels: tuple[Annotated[float, _share], ...]
     sizes: tuple[Count, ...]
-    width: tuple[Count, ...]
+    width: tuple[Width, ...]
     picks: Count
-    replicates: Count = 1
+    replicates: Replicates = 1
+
+    presets = Presets(
+        every={
+            "dataset": "mnist-sample",
+            "architectures": "sparse-cnn",
+            "transforms": "plain",
+            "random_labels": [0, 0.5, 1],
+            "picks": 20,
+        },
+        canary={
+            "random_labels": 0.25,
+            "sizes": 300,
+            "width": 4,
+            "rounds": 1,
+            "picks": 80,
+            "steps": 12,
+        },
+        smoke={"random_labels": [0, 1], "sizes": [40, 80], "width": 2, "rounds": 1, "steps": 2},
+        quick={"sizes": [400, 1200], "width": 4, "rounds": 2, "picks": 60, "steps": 30},
+        full={
+            "dataset": "mnist",
+            "sizes": [1000, 4000, 16000],
+            "width": 8,
+            "rounds": 8,
+            "steps": 160,
+        },
+        paper={
+            "sizes": [1000, 4000, 16000, 60000],
+            "width": 16,
+            "rounds": 16,
+            "picks": 15,
+            "steps": 400,
+            "replicates": 3,
+        },
+    )
 
     def grid(self) -> Iterator[Certified]:
         seeds = range(self.seed, self.seed + self.replicates)

@@ -38,11 +38,12 @@ from torch import nn
 from cocolib.core.checks import choice
 from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.handwriting import drawn_digits
-from cocolib.experiments.certificates import certifying, recipes, samples
-from cocolib.experiments.certificates.certifying import Certified
-from cocolib.experiments.certificates.ordinary import Ordinary, ordinary_unit, tuning_unit
+from cocolib.experiments.certificates.shared import certifying, recipes, samples
+from cocolib.experiments.certificates.shared.certifying import Certified
+from cocolib.experiments.certificates.shared.ordinary import Ordinary, ordinary_unit, tuning_unit
 from cocolib.models.convnet import ConvNet
-from cocolib.workflow.base import Count, DatasetName, Index
+from cocolib.workflow.base import Count, DatasetName, at_most
+from cocolib.workflow.presets import Presets
 
 METHODS = ("picking", "progressive", "tuning")
 """``progressive`` gives the plain split and the bound by disagreement too. ``tuning`` runs
@@ -119,12 +120,44 @@ class Parameters(certifying.Parameters):
     architectures: tuple[certifying.Classifier, ...] | None = None
     transforms: tuple[certifying.Augmentation, ...] | None = None
     picks: Count | None = None
-    drawn_digits: tuple[Index, ...] | None = None
+    drawn_digits: tuple[Annotated[int, at_most(10**5, least=0)], ...] | None = None
     methods: tuple[Method, ...] | None = None
     """By default all on a named data set, and only picking on the user's own."""
     size: Count | None = None
-    epochs: Count | None = None
+    epochs: Annotated[int, at_most(10**6)] | None = None
     candidates: Count = 1
+
+    # In `full` each data set has its own recipes: `RECIPES` for picking, and `recipes.RECIPES` for
+    # ordinary networks. The chapter says what the parameter `recipes` pays for. The canary of
+    # `progressive` watches the ordinary networks' training.
+    presets = Presets(
+        every={"dataset": "mnist-sample"},
+        # Later picks, and the order of several drawn digits, hang on rounding.
+        canary={
+            "methods": "picking",
+            "architectures": "glances",
+            "transforms": "pen",
+            "drawn_digits": 1,
+            "rounds": 1,
+            "picks": 48,
+            "steps": 12,
+        },
+        smoke={
+            "architectures": "resnet",
+            "rounds": 2,
+            "steps": 10,
+            "stop": "last",
+            "size": 200,
+            "epochs": 1,
+        },
+        quick={"architectures": ["strokes", "resnet"], "rounds": 6, "steps": 60, "epochs": 10},
+        full={
+            "dataset": ["mnist", "fashion-mnist", "stl10", "cifar10"],
+            "rounds": 24,
+            "steps": 1500,
+            "recipes": 1024,
+        },
+    )
 
     def units(self) -> list[Certified | Ordinary]:  # type: ignore[override]
         units: list[Certified | Ordinary] = []

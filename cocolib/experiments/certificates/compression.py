@@ -21,7 +21,8 @@ from cocolib.core.checks import choice, probability
 from cocolib.core.seeds import derive, seeded
 from cocolib.generalization.certificates import binomial, certify, compression
 from cocolib.workflow import base
-from cocolib.workflow.base import Count, Row
+from cocolib.workflow.base import Count, Row, at_most
+from cocolib.workflow.presets import Presets
 
 _RECIPE: dict[str, Any] = {"rounds": 4, "picks": 4, "steps": 6, "lr": 0.3, "device": "cpu"}
 _CANDIDATES, _COPIES = 10_000, 10
@@ -112,10 +113,17 @@ class Parameters(base.Parameters):
     counts = {"trials": "trial"}
 
     trials: Count
-    n: Count = 100
-    dimension: Count = 30
+    n: Annotated[int, at_most(10**5)] = 100
+    dimension: Annotated[int, at_most(1000)] = 30
     delta: Annotated[float, lambda value, _: probability(value)] = 0.1
     cases: tuple[Annotated[str, lambda value, _: choice("case", value, CASES)], ...] = tuple(CASES)
+
+    presets = Presets(
+        canary={"trials": 10},
+        smoke={"trials": 2},
+        quick={"trials": 60},
+        full={"trials": 400},
+    )
 
     def units(self) -> list[Trials]:
         shared = self.trials, self.n, self.dimension, self.delta, self.seed

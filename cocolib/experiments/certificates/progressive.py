@@ -24,14 +24,15 @@ from typing import Annotated
 from torch import Tensor, nn
 
 from cocolib.core.checks import choice, probability
-from cocolib.experiments.certificates.ordinary import Ordinary, guarantee_file, ordinary_unit
-from cocolib.experiments.certificates.recipes import first_recipe
-from cocolib.experiments.certificates.simulation import CASES, Coverage
+from cocolib.experiments.certificates.shared.ordinary import Ordinary, guarantee_file, ordinary_unit
+from cocolib.experiments.certificates.shared.recipes import first_recipe
+from cocolib.experiments.certificates.shared.simulation import CASES, Coverage
 from cocolib.generalization.certificates import ProgressiveBound
 from cocolib.training import Protocol, train
 from cocolib.training.protocol import standardise, suits_the_paper
 from cocolib.workflow import base
-from cocolib.workflow.base import Count, DatasetName, Row
+from cocolib.workflow.base import Count, DatasetName, Replicates, Row, Width, at_most
+from cocolib.workflow.presets import Presets
 
 _WATCHED = 500  # test images that are scored after each epoch
 _CHECKPOINT_SECONDS = 20
@@ -174,19 +175,75 @@ class Parameters(base.Parameters):
     dataset: tuple[DatasetName, ...]
     random_labels: tuple[float, ...]
     size: Count
-    width: tuple[Count, ...]
-    epochs: Count
+    width: tuple[Width, ...]
+    epochs: Annotated[int, at_most(10**6)]
     lr: float
     decay_factor: float
-    replicates: Count
+    replicates: Replicates
     reference_size: Count | None = None
     reference_epochs: Count | None = None
     delta: Probability = 0.01
     trials: Count
-    n: Count
-    dimension: Count
+    n: Annotated[int, at_most(10**5)]
+    dimension: Annotated[int, at_most(1000)]
     trial_delta: Probability = 0.2
     cases: tuple[Case, ...] = tuple(CASES)
+
+    # The networks that fit their labels have the paper's own decay. `full` has a higher rate, to
+    # fit in far fewer steps.
+    presets = Presets(
+        every={
+            "dataset": "mnist-sample",
+            "random_labels": [0, 0.5, 1],
+            "lr": 0.1,
+            "decay_factor": 1,
+            "replicates": 1,
+        },
+        canary={
+            "random_labels": 0.25,
+            "size": 128,
+            "epochs": 16,
+            "width": 8,
+            "lr": 0.2,
+            "reference_size": 500,
+            "reference_epochs": 12,
+            "trials": 3,
+            "n": 200,
+            "dimension": 20,
+        },
+        smoke={
+            "random_labels": [0, 1],
+            "size": 40,
+            "epochs": 2,
+            "width": 2,
+            "reference_size": 200,
+            "reference_epochs": 1,
+            "trials": 2,
+            "n": 100,
+            "dimension": 10,
+        },
+        quick={
+            "size": 200,
+            "epochs": 50,
+            "width": 8,
+            "reference_epochs": 5,
+            "trials": 20,
+            "n": 2000,
+            "dimension": 120,
+        },
+        full={
+            "dataset": "mnist",
+            "size": 2000,
+            "epochs": 60,
+            "width": 16,
+            "replicates": 3,
+            "reference_epochs": 10,
+            "trials": 400,
+            "n": 5000,
+            "dimension": 300,
+        },
+        paper={"size": 43200, "epochs": 200, "width": 200, "lr": 0.01, "reference_epochs": None},
+    )
 
     def units(self) -> list[Fitted | Coverage]:
         seeds = range(self.seed, self.seed + self.replicates)

@@ -26,10 +26,11 @@ from cocolib.core.checks import choice
 from cocolib.core.seeds import derive
 from cocolib.data.datasets import NAMES, Dataset
 from cocolib.data.transforms import Rotation
-from cocolib.experiments.certificates import certifying
-from cocolib.experiments.certificates.certifying import AUGMENTATIONS, Certified
+from cocolib.experiments.certificates.shared import certifying
+from cocolib.experiments.certificates.shared.certifying import AUGMENTATIONS, Certified
 from cocolib.generalization.certificates import Certificate
-from cocolib.workflow.base import Count, DatasetName, Row, named
+from cocolib.workflow.base import Count, DatasetName, Replicates, Row, named
+from cocolib.workflow.presets import Presets
 
 MATCHED = {"upright": "handwriting", "turned": "circle"}
 """For each task, the augmentation that suits its images."""
@@ -73,7 +74,53 @@ class Parameters(certifying.Parameters):
     tasks: tuple[Annotated[str, lambda value, _: choice("task", value, MATCHED)], ...]
     size: Count
     picks: Count
-    replicates: Count = 1
+    replicates: Replicates = 1
+
+    presets = Presets(
+        every={
+            "dataset": "mnist-sample",
+            "transforms": ["plain", "matched", "mirror"],
+            "tasks": ["upright", "turned"],
+            "stop": "last",
+            "architectures": ["mlp", "cnn", "se-cnn", "re-cnn"],
+        },
+        # The hash of a turned image hangs on rounding, so the canary's digits are upright.
+        canary={
+            "architectures": "mlp",
+            "transforms": ["circle", "mirror"],
+            "tasks": "upright",
+            "size": 300,
+            "rounds": 1,
+            "picks": 48,
+            "steps": 12,
+        },
+        smoke={
+            "architectures": ["mlp", "cnn"],
+            "tasks": "turned",
+            "transforms": ["plain", "matched"],
+            "size": 60,
+            "rounds": 1,
+            "picks": 12,
+            "steps": 2,
+        },
+        quick={
+            "architectures": ["mlp", "cnn"],
+            "tasks": "upright",
+            "size": 800,
+            "rounds": 3,
+            "picks": 40,
+            "steps": 36,
+        },
+        full={
+            "dataset": "mnist",
+            "size": 5000,
+            "rounds": 6,
+            "picks": 60,
+            "steps": 200,
+            "replicates": 3,
+        },
+        paper={"size": 60000, "rounds": 24, "steps": 1000, "replicates": 3},
+    )
 
     def grid(self) -> Iterator[Certified]:
         seeds = range(self.seed, self.seed + self.replicates)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from cocolib.core.rows import as_row
 from cocolib.data.transforms import TRANSFORMS
-from cocolib.experiments.cocomplexity import trial
+from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.base import Count, Row
+from cocolib.workflow.presets import Presets
 
 AMOUNTS: dict[str, tuple[float, ...]] = {
     "rotation": tuple(range(15, 181, 15)),
@@ -44,6 +45,15 @@ class Curve(trial.Trial):
 class Parameters(trial.Parameters):
     step: Count = 1
     """Measure every `step`-th of the `AMOUNTS`, counted back from the last."""
+
+    presets = Presets(
+        every={"architectures": ["mlp", "cnn", "se-cnn", "re-cnn", "re-cnn-exact"]},
+        canary={"step": 6},
+        smoke={"step": 3},
+        quick={"n_networks": 60, "batches": 3, "step": 3},
+        full={"dataset": "mnist", "n_networks": 100, "batches": 1, "replicates": 6},
+        paper={"n_networks": 1000, "batches": 100, "replicates": 20},
+    )
 
     def units(self) -> list[Curve]:
         others = [name for name in self.transforms if name not in AMOUNTS]

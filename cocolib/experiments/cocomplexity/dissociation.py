@@ -10,8 +10,9 @@ from typing import Any
 
 from cocolib.cocomplexity.measures import dissociation
 from cocolib.core.rows import as_row
-from cocolib.experiments.cocomplexity import trial
+from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.base import Count, Row
+from cocolib.workflow.presets import Presets
 
 _SMALLER = (1, 2, 3, 5, 7, 8, 9, 10, 11, 12, 14, 17, 20, 30, 50, 100, 200, 500)
 
@@ -53,6 +54,10 @@ class Parameters(trial.Parameters):
 
     balanced_images: Count | None = None
     """As a control, also run balanced networks, on a pool of at most so many images."""
+
+    presets = Presets(
+        full={"balanced_images": 1000},
+    )
 
     def units(self) -> list[Column]:
         columns = [Column(**fields) for fields in self.trials()]

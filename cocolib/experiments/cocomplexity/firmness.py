@@ -6,8 +6,9 @@ import numpy as np
 import torch
 
 from cocolib.core.seeds import generator
-from cocolib.experiments.cocomplexity import trial
+from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.base import Row
+from cocolib.workflow.presets import Presets
 
 NEARLY_CONSTANT = 0.99
 """A network is nearly constant if it gives one class to at least this share of the images."""
@@ -62,6 +63,15 @@ class Replicate(trial.Trial):
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
     main = "value", "invariance co-complexity", "statistic == 'maximum' and at == n_networks"
+
+    presets = Presets(
+        every={"balanced": [False, True]},
+        canary={"balanced": True},
+        smoke={"replicates": 2, "n_networks": 6},
+        quick={"replicates": 3, "n_networks": 30, "batches": 1},
+        full={"dataset": "mnist", "replicates": 5, "n_networks": 200, "batches": 2},
+        paper={"n_networks": 1000, "batches": 100},
+    )
 
     def units(self) -> list[Replicate]:
         return [Replicate(**fields) for fields in self.rows()]

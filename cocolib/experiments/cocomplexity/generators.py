@@ -15,7 +15,8 @@ from cocolib.core.estimate import Estimate
 from cocolib.core.rows import as_row
 from cocolib.core.seeds import generator
 from cocolib.workflow import base
-from cocolib.workflow.base import Count, Row
+from cocolib.workflow.base import Count, Row, Width, at_most
+from cocolib.workflow.presets import Presets
 
 FITS = ("logistic", "least-squares")
 Fit = Annotated[str, lambda value, _: choice("fit", value, FITS)]
@@ -100,11 +101,25 @@ class Parameters(base.Parameters):
     counts = {"trials": "trial"}
 
     m: tuple[Count, ...]
-    widths: tuple[Count, ...]
-    dimensions: tuple[Count, ...]
+    widths: tuple[Width, ...]
+    dimensions: tuple[Annotated[int, at_most(1000)], ...]
     fits: tuple[Fit, ...]
     balanced: tuple[bool, ...]
     trials: Count
+
+    presets = Presets(
+        every={
+            "m": [10, 100],
+            "widths": [2, 4, 8, 16, 32],
+            "dimensions": [2, 10, 50],
+            "fits": ["logistic", "least-squares"],
+            "balanced": [False, True],
+        },
+        canary={"trials": 20, "dimensions": 3, "m": 10},
+        smoke={"trials": 10},
+        quick={"trials": 300},
+        full={"trials": 5000},
+    )
 
     def units(self) -> list[Series]:
         values = (max(self.m) + _TEST_POINTS) * max(*self.widths, *self.dimensions)

@@ -4,8 +4,9 @@ import itertools
 from dataclasses import dataclass, replace
 
 from cocolib.core.rows import as_row
-from cocolib.experiments.cocomplexity import trial
+from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.base import Index, Row
+from cocolib.workflow.presets import Presets
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Cell(trial.Trial):
 class Parameters(trial.Parameters):
     blank_batches: Index | None = None
     """Batches for the cells that the paper leaves blank: 0 skips them, None means `batches`."""
+
+    presets = Presets(
+        full={"blank_batches": 10},
+    )
 
     def units(self) -> list[Cell]:
         cells = []

@@ -9,8 +9,9 @@ if none is lower and some are higher, and otherwise mixed. Balanced networks are
 
 from dataclasses import dataclass
 
-from cocolib.experiments.cocomplexity import trial
+from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.base import Count, Row
+from cocolib.workflow.presets import Presets
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,15 @@ class Parameters(trial.Parameters):
     """Balanced networks, which take three times as long, get at most so many replicates."""
     blanks: bool = False
     """Also measure, on default networks, the cells that Table 1 leaves blank."""
+
+    # A batch is an unbiased draw of its replicate's value, so one is enough.
+    presets = Presets(
+        every={"balanced": [False, True], "batches": 1},
+        canary={"balanced": True, "m": 256},
+        smoke={"replicates": 2, "n_networks": 4, "architectures": ["mlp", "cnn"]},
+        quick={"replicates": 4, "n_networks": 30},
+        full={"dataset": "mnist", "replicates": 20, "balanced_replicates": 20, "blanks": True},
+    )
 
     def units(self) -> list[TableRow]:
         rows = [TableRow(**fields) for fields in self.rows()]

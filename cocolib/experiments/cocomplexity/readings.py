@@ -19,8 +19,9 @@ from cocolib.core.checks import choice
 from cocolib.core.seeds import derive, generator
 from cocolib.data import transforms
 from cocolib.data.transforms import TRANSFORMS
-from cocolib.experiments.cocomplexity import trial
+from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.base import Count, DatasetName, Row
+from cocolib.workflow.presets import Presets
 
 CHOICES = {
     "initialisation": ("default", "he"),
@@ -118,6 +119,72 @@ class Parameters(trial.Parameters):
     """A reading to run again, with `final_networks` new networks, on each of `tested_on`."""
     tested_on: tuple[DatasetName, ...] | None = None
     final_networks: Count = 1000
+
+    presets = Presets(
+        every={
+            "choices": [
+                "default",
+                "he",
+                "biases",
+                "no-biases",
+                "unfitted",
+                "fitted",
+                "unit",
+                "standardised",
+                "bilinear",
+                "nearest",
+                "original",
+                "exchangeable",
+            ],
+            "sizes": [8, 32],
+            "batches": 100,
+        },
+        canary={
+            "architectures": "cnn",
+            "transforms": "rotation",
+            "balanced": False,
+            "choices": [
+                "he",
+                "no-biases",
+                "unfitted",
+                "fitted",
+                "standardised",
+                "bilinear",
+                "nearest",
+                "original",
+                "exchangeable",
+            ],
+            "sizes": 8,
+        },
+        smoke={
+            "architectures": ["mlp", "cnn"],
+            "n_networks": 4,
+            "choices": ["unfitted", "fitted", "original", "exchangeable"],
+        },
+        quick={
+            "architectures": ["mlp", "cnn"],
+            "n_networks": 30,
+            "m": 96,
+            "choices": [
+                "default",
+                "he",
+                "unfitted",
+                "fitted",
+                "bilinear",
+                "nearest",
+                "original",
+                "exchangeable",
+            ],
+        },
+        full={
+            "dataset": "mnist",
+            "n_networks": 200,
+            "m": 192,
+            "chosen": ["default", "no-biases", "unfitted", "unit", "nearest", "original"],
+            "tested_on": ["mnist", "stl10"],
+        },
+        paper={"n_networks": 1000, "m": 1000},
+    )
 
     def units(self) -> list[Reading]:
         others = [name for name in self.transforms if name not in TRANSFORMS]

@@ -18,14 +18,22 @@ from cocolib.core.seeds import derive, generator, seeded
 from cocolib.core.weights import standard as standard_weights
 from cocolib.data import transforms
 from cocolib.data.datasets import Dataset, MissingSplit, load_dataset
-from cocolib.experiments import unseen
+from cocolib.experiments.shared import unseen
 from cocolib.generalization.certificates import holdout_bound
 from cocolib.generalization.consistency import Baseline, Consistency
 from cocolib.generalization.diagnosis import MEASURES, every_measure
 from cocolib.generalization.trained import Preprocess, TrainedModel
 from cocolib.models import fingerprints
 from cocolib.workflow import base
-from cocolib.workflow.base import Count, DatasetName, Row, TransformName
+from cocolib.workflow.base import (
+    Count,
+    DatasetName,
+    Row,
+    TransformName,
+    UserCode,
+    at_most,
+)
+from cocolib.workflow.presets import Presets
 
 SHOWN = 6
 """How many of the images that change a row lists."""
@@ -107,19 +115,19 @@ class Report(base.Unit):
         trained = TrainedModel(self.network(weights), pixels, "cpu", preprocess=self._preprocess())
         return torch.cat(list(trained.batches()))
 
-    def own_code(self) -> str:
-        return base.once(self, self._behaviour)
+    def user_code(self) -> list[UserCode]:
+        names = self.model, self.preprocess or "", *self.transforms
+        return [UserCode(names, self._behaviour, self)]
 
-    def _behaviour(self) -> str:
-        """The user's source, and what it does to two images."""
+    def _behaviour(self) -> list[str]:
+        """What the network and the transforms do to two images."""
         pixels, _ = self._sample(base.dataset(self.dataset), 2)
-        names = [self.model, self.preprocess or "", *self.transforms]
-        parts = [usercode.digest(name) for name in names if usercode.is_own(name)]
+        parts = []
         for weights in [self.weights, *([self.initial] if self.initial else [])]:
             inputs = self._as_inputs(pixels, weights)
             parts.append(fingerprints.network(self.network(weights), inputs))
         parts += [fingerprints.values(self._moved(name, pixels)) for name in self.transforms]
-        return " ".join(parts)
+        return parts
 
     def _moved(self, name: str, pixels: Tensor) -> Tensor:
         return transforms.apply(_transform(name), pixels, seed=derive(self.seed, "draw", 0))
@@ -225,10 +233,29 @@ class Parameters(base.Parameters):
     transforms: tuple[TransformName, ...]
     layer: str | None = None
     only: tuple[Measure, ...] | None = None
-    examples: Count
+    examples: Annotated[int, at_most(20_000)]
     training_examples: Count
     unseen: bool = False
     delta: Annotated[float, probability] = 0.05
+
+    presets = Presets(
+        every={
+            "dataset": "mnist-sample",
+            "model": "cocolib.experiments.manual.report:example",
+            "examples": 200,
+            "training_examples": 100,
+            "transforms": [
+                "rotation(10)",
+                "rotation(30)",
+                "rotation(90)",
+                "scale(0.8)",
+                "translation(1.5)",
+            ],
+        },
+        canary={"examples": 50, "transforms": "rotation(45)"},
+        smoke={"examples": 40, "training_examples": 40},
+        full={"examples": 1000, "training_examples": 1000},
+    )
 
     def units(self) -> list[Report]:
         if len(self.dataset) > 1:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
@@ -25,12 +25,14 @@ from cocolib.cocomplexity import measures
 from cocolib.core.devices import resolve_device
 from cocolib.data.datasets import load_dataset
 from cocolib.ensemble import Ensemble
-from cocolib.experiments.cocomplexity import invariance, trial
-from cocolib.experiments.manual import timing
-from cocolib.experiments.manual.timing import REPEATS, Job
+from cocolib.experiments.cocomplexity import invariance
+from cocolib.experiments.cocomplexity.shared import trial
+from cocolib.experiments.manual.shared import timing
+from cocolib.experiments.manual.shared.timing import REPEATS, Job
 from cocolib.models import ARCHITECTURES
 from cocolib.workflow import base
-from cocolib.workflow.base import Count, Index, Row
+from cocolib.workflow.base import Row, Width, at_most
+from cocolib.workflow.presets import Presets
 
 _SLICE, _FAST_SLICE = 2, 64  # networks that are timed by a slow method, and by a fast one
 _IMAGES = 256  # the most that they are timed on
@@ -212,11 +214,34 @@ class Parameters(trial.Parameters):
     main = "fast", "microseconds an image", "kind == 'Rates'"
     balances_own = False  # only times are measured
 
-    widths: tuple[Count, ...]
-    growth: Count
+    widths: tuple[Width, ...]
+    growth: Annotated[int, at_most(1000)]
     """The CNN's rotation cell is also timed at this many times the networks, m, and both."""
-    slice_networks: Index = 0
+    slice_networks: Annotated[int, at_most(10**5, least=0)] = 0
     """Tables 1 to 3 are also timed on both fast back ends, with so many networks and one batch."""
+
+    presets = Presets(
+        every={"growth": 3, "widths": [16, 200]},
+        canary={"architectures": "cnn", "growth": 1, "widths": 2},
+        smoke={"architectures": ["mlp", "lenet"], "growth": 1, "widths": 2, "slice_networks": 2},
+        quick={
+            "architectures": ["mlp", "cnn", "lenet"],
+            "growth": 1,
+            "n_networks": 16,
+            "m": 128,
+            "widths": 4,
+        },
+        full={
+            "dataset": "mnist",
+            "architectures": ["mlp", "cnn", "se-cnn", "re-cnn", "lenet", "lenet-sequential"],
+            "slice_networks": 16,
+        },
+        paper={
+            "architectures": ["mlp", "cnn", "se-cnn", "re-cnn"],
+            "growth": 1,
+            "slice_networks": 0,
+        },
+    )
 
     def units(self) -> list[base.Unit]:
         trials = list(self.trials())

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
@@ -15,7 +16,8 @@ from cocolib.generalization.normbound.capacity import Capacity
 from cocolib.models import SparseCNN
 from cocolib.training import Protocol, standardise, training_set
 from cocolib.workflow import base
-from cocolib.workflow.base import Count, DatasetName, Row
+from cocolib.workflow.base import Count, DatasetName, Row, at_most
+from cocolib.workflow.presets import Presets
 
 
 def attained(images: Tensor, draws: int, seed: int) -> Estimate:
@@ -93,7 +95,15 @@ class Parameters(base.Parameters):
 
     dataset: tuple[DatasetName, ...]
     draws: Count
-    examples: Count
+    examples: Annotated[int, at_most(20_000)]
+
+    presets = Presets(
+        every={"dataset": "mnist-sample"},
+        canary={"draws": 2, "examples": 50},
+        smoke={"draws": 5, "examples": 100},
+        quick={"draws": 100, "examples": 1000},
+        full={"dataset": "mnist", "draws": 400, "examples": 2000},
+    )
 
     def units(self) -> list[base.Unit]:
         if len(self.dataset) != 1:

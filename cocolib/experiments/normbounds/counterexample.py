@@ -13,6 +13,7 @@ margin error plus printed gap is below 1/2, at γ = 0.8.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
@@ -23,7 +24,8 @@ from cocolib.core.seeds import generator, seeded
 from cocolib.generalization.normbound.bound import NormBound, norm_bound
 from cocolib.models.published import plain_convolutions
 from cocolib.workflow import base
-from cocolib.workflow.base import Count, DatasetName, Row
+from cocolib.workflow.base import Count, DatasetName, Replicates, Row, Width, at_most
+from cocolib.workflow.presets import Presets
 
 GAMMA = 0.8
 _SMOOTHING, _BATCH = 1.5, 8
@@ -190,10 +192,31 @@ class Parameters(base.Parameters):
     enlargements: tuple[Count, ...]
     draws: Count
     sides: tuple[Count, ...]
-    examples: Count
-    channels: Count
-    epochs: Count
-    replicates: Count
+    examples: Annotated[int, at_most(20_000)]
+    channels: Width
+    epochs: Annotated[int, at_most(10**6)]
+    replicates: Replicates
+
+    presets = Presets(
+        every={
+            "dataset": "mnist-sample",
+            "enlargements": [1, 2, 4, 8],
+            "draws": 1,
+            "channels": 4,
+            "replicates": 1,
+        },
+        canary={"enlargements": 2, "sides": 24, "examples": 32, "epochs": 30},
+        smoke={"enlargements": [1, 2], "sides": [8, 16], "examples": 32, "epochs": 2},
+        quick={"sides": [16, 28, 48], "examples": 100, "epochs": 40},
+        full={
+            "dataset": "stl10",
+            "draws": 5,
+            "sides": [28, 96, 240],
+            "examples": 1000,
+            "epochs": 50,
+        },
+        paper={"sides": [28, 128, 192, 256, 320], "epochs": 60, "replicates": 3},
+    )
 
     def units(self) -> list[base.Unit]:
         return [*self._on_coin_flips(), *self._on_real_images()]

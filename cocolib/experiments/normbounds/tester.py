@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
@@ -18,7 +19,8 @@ from cocolib.generalization.normbound.bound import norm_bound
 from cocolib.generalization.normbound.tester import attained_complexity, matrix_norms
 from cocolib.models.published import plain_convolutions
 from cocolib.workflow import base
-from cocolib.workflow.base import Count, DatasetName, Index, Row
+from cocolib.workflow.base import Count, DatasetName, Index, Row, Width, at_most
+from cocolib.workflow.presets import Presets
 
 PUBLISHED_DEPTH, PUBLISHED_SIDE = 3, 28
 
@@ -80,10 +82,31 @@ class Parameters(base.Parameters):
     depths: tuple[Index, ...]
     sides: tuple[Count, ...]
     outputs: tuple[Count, ...]
-    channels: Count
-    examples: Count
+    channels: Width
+    examples: Annotated[int, at_most(20_000)]
     draws: Count
     steps: Count
+
+    presets = Presets(
+        every={"dataset": "mnist-sample", "outputs": [1, 10], "channels": 4},
+        canary={"depths": 1, "sides": 8, "examples": 16, "draws": 3, "steps": 8},
+        smoke={"depths": [0, 1], "sides": [4, 8], "examples": 8, "draws": 2, "steps": 3},
+        quick={
+            "depths": [0, 1, 3],
+            "sides": [4, 8, 16, 28],
+            "examples": 32,
+            "draws": 4,
+            "steps": 15,
+        },
+        full={
+            "dataset": "mnist",
+            "depths": [0, 1, 2, 3, 5, 8],
+            "sides": [4, 6, 8, 12, 16, 28, 56],
+            "examples": 64,
+            "draws": 20,
+            "steps": 30,
+        },
+    )
 
     def units(self) -> list[Attempt]:
         shapes = [(depth, PUBLISHED_SIDE) for depth in self.depths]

@@ -10,6 +10,7 @@ from cocolib.cocomplexity.exact.statements import STATEMENTS
 from cocolib.core.checks import choice
 from cocolib.workflow import base
 from cocolib.workflow.base import Count, Row
+from cocolib.workflow.presets import Presets
 
 Statement = Annotated[str, lambda value, _: choice("statement", value, STATEMENTS)]
 SIZES = 1, 2, 3, 4
@@ -66,6 +67,13 @@ class Parameters(base.Parameters):
 
     problems: Count
     statements: tuple[Statement, ...] = tuple(STATEMENTS)
+
+    presets = Presets(
+        canary={"problems": 8},
+        smoke={"problems": 10},
+        quick={"problems": 150},
+        full={"problems": 3000},
+    )
 
     def units(self) -> list[Search]:
         return [Search(name, self.problems, self.seed) for name in self.statements]

@@ -196,7 +196,7 @@ def certify(
         augment=_listed(augment),
         channel_axis=channel_axis,
         lr=_positive(lr, "lr"),
-        batch_size=count(batch_size, "batch_size"),
+        batch_size=count(batch_size, "batch_size", most=10**6),
         seed=seed,
         device=resolve_device(device),
         rehearsed=rehearsed.at(torch.arange(len(rehearsed))) if rehearsed else None,

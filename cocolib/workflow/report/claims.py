@@ -1,42 +1,20 @@
-"""The papers' claims, each of which can be judged against the records."""
+"""Claims, each of which is judged against the records by a rule that stands beside its words."""
 
 import dataclasses
-import tomllib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
 
-from cocolib.workflow.report import (  # noqa: F401 (their rules)
-    beyond,
-    certificates,
-    cocomplexity,
-    further,
-    measures,
-    normbounds,
-    readings,
-)
-from cocolib.workflow.report.verdicts import (
-    RULES,
-    NotRun,
-    Status,
-    Verdict,
-    noting,
-    reach,
-    whole_record,
-)
-from cocolib.workflow.results.records import SOURCE, Run
+from cocolib.workflow import catalogue, pages
+from cocolib.workflow.report.verdicts import NotRun, Status, Verdict, noting
+from cocolib.workflow.results.records import Run
 
-
-def _failures(statements: Sequence[str]) -> tuple[int, int]:
-    rows = whole_record("statements").table
-    if absent := set(statements) - set(rows.statement):
-        raise NotRun(f"The record has no test of {', '.join(sorted(absent))}.")
-    rows = rows[rows.statement.isin(statements)]
-    return int(rows.failed.sum()), int(rows.tested.sum())
+Rule = Callable[[Verdict], Status]
+"""Reads records, adds its evidence to the verdict that it is given, and returns the status."""
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """A verdict as text and as `data`, with its records."""
+    """A verdict as text and as `data`, with the records that it rests on."""
 
     verdict: str
     evidence: str
@@ -45,51 +23,94 @@ class Judgement:
 
     @property
     def size(self) -> str:
-        """That of the first record behind the claim, if its experiment counts anything."""
-        counted = self.records and self.records[0].counts
-        return dataclasses.replace(self.records[0], missing=[]).size if counted else ""
+        """The size of the first record behind the claim, if its experiment counts anything."""
+        if not self.records or not self.records[0].counts:
+            return ""
+        return dataclasses.replace(self.records[0], missing=[]).size
 
 
 @dataclass(frozen=True)
 class Claim:
-    """An entry of ``book/results/claims.toml``, which explains the fields."""
+    """Something that a paper or the book says, with the rule that judges it.
+
+    Attributes:
+        name: The label of the section that examines the claim.
+        title: Where it is made, such as "Table 1", or "Ours".
+        says: The claim in words.
+        expected: The verdict that the chapter's prose was written for. It is never shown: a test
+            fails if the records give another.
+        rule: What reaches the verdict.
+        story: For a claim on the first page, its group there.
+        headline: For a claim on the first page, its plainer words.
+        chapter: Filled in by `of_chapter`, from the module that holds the claim.
+    """
 
     name: str
+    _: KW_ONLY
     title: str
     says: str
-    chapter: str
     expected: str
-    tests: Sequence[str] = ()
-    survives: Sequence[str] = ()
-    if_passed: str = ""
-    if_failed: str = ""
-    failure: str = Status.FALSE
+    rule: Rule
     story: str = ""
     headline: str = ""
+    chapter: str = ""
 
     def judge(self) -> Judgement:
         """The verdict that today's records give."""
+        found = Verdict()
         try:
             with noting() as used:
-                found = reach(self._tested) if self.tests else RULES[self.name]()
+                found.status = self.rule(found)
         except NotRun as reason:
             return Judgement(Status.NOT_RUN.value, str(reason), [])
         found.reduced = not found.any_size and any(run.reduced for run in used)
         return Judgement(str(found), found.evidence, used, found)
 
-    def _tested(self, found: Verdict) -> Status:
-        (failed, tested), (broken, tried) = _failures(self.tests), _failures(self.survives)
-        found["Exact tests on small problems"] = f"{failed:,} of {tested:,} fail"
-        if count := len(self.survives):
-            what = "the statement" if count == 1 else f"all {count} statements"
-            found[f"Tests of {what} that we prove instead"] = f"{broken:,} of {tried:,} fail"
-        if broken:
-            found.qualifier = "our repair fails"
-            return Status.UNDECIDED
-        found.qualifier = self.if_failed if failed else self.if_passed
-        return Status(self.failure) if failed else Status.HOLDS
+
+def claim(
+    name: str, *, title: str, says: str, expected: str, story: str = "", headline: str = ""
+) -> Callable[[Rule], Claim]:
+    """Make the decorated function the rule of a `Claim` with these fields.
+
+    >>> @claim("sum", title="Ours", says="two and two make four", expected="holds")
+    ... def judge_sum(found):
+    ...     found["The sum"] = 2 + 2
+    ...     return Status.HOLDS
+    >>> judge_sum.judge().evidence
+    'The sum: 4.'
+    """
+
+    def with_rule(rule: Rule) -> Claim:
+        return Claim(
+            name,
+            title=title,
+            says=says,
+            expected=expected,
+            rule=rule,
+            story=story,
+            headline=headline,
+        )
+
+    return with_rule
+
+
+def of_chapter(chapter: str) -> list[Claim]:
+    """The claims of a chapter such as ``theory/bounds``, in the order of their source."""
+    found = []
+    for module in catalogue.modules(chapter):
+        for value in vars(module).values():
+            if isinstance(value, Claim):
+                found.append(dataclasses.replace(value, chapter=chapter))
+    return found
 
 
 def all_claims() -> list[Claim]:
-    entries = tomllib.loads((SOURCE / "book/results/claims.toml").read_text(encoding="utf-8"))
-    return [Claim(name, **entry) for name, entry in entries.items()]
+    """Every claim, in the order of the book's contents."""
+    found: dict[str, Claim] = {}
+    for chapter in pages.contents():
+        for each in of_chapter(chapter):
+            if each.name in found:
+                first = found[each.name].chapter
+                raise ValueError(f"Two claims are named {each.name}, in {first} and {chapter}.")
+            found[each.name] = each
+    return list(found.values())

@@ -1,7 +1,6 @@
 """The book's look: one colour, marker and name for each architecture, and common plots."""
 
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -16,7 +15,7 @@ from matplotlib.ticker import LogFormatterSciNotation, LogLocator, MaxNLocator, 
 from cocolib.cocomplexity import exact
 from cocolib.cocomplexity.exact.sums import TooLarge
 from cocolib.core.progress import counted, say
-from cocolib.core.usercode import LIVE
+from cocolib.workflow.report.names import NAMES
 
 Result = TypeVar("Result")
 
@@ -40,26 +39,6 @@ _ARCHITECTURE_COLOURS = BLUE, ORANGE, GREEN, RED, PINK, "#8A5CD6", "#56B4E9", "#
 _ARCHITECTURE_MARKERS = "os^DvPX*<"
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
-
-class _Names(dict[Any, str]):
-    def __missing__(self, key: Any) -> str:
-        """A variant's name, or the end of the user's path. Legends hide what starts with _."""
-        path, colon, code = str(key).removeprefix(LIVE).partition(":")
-        return os.path.basename(path).lstrip("_") + colon + code
-
-
-NAMES = _Names(
-    {
-        "mlp": "MLP",
-        "cnn": "CNN",
-        "se-cnn": "SE-CNN",
-        "re-cnn": "RE-CNN",
-        "re-cnn-exact": "exact RE-CNN",
-        "lenet": "LeNet class",
-        "lenet-sequential": "LeNet Sequential",
-    }
-)
-"""Each architecture's name as the book prints it."""
 
 # In the order of their colours. Any other architecture joins when it is first drawn.
 _drawn = ["mlp", "cnn", "se-cnn", "re-cnn", "re-cnn-exact"]

@@ -31,9 +31,9 @@ def _badge(found: Judgement) -> str:
     return f"<b class='coco-status' style='{look};white-space:nowrap'>{words}</b>{rest}"
 
 
-def _evidence(claim: Claim, found: Judgement) -> list[str]:
+def _evidence(found: Judgement) -> list[str]:
     lines = [f"{label}: {value}" for label, value in found.data.values.items()]
-    said = claim.tests or "Size" in found.data.values
+    said = found.data.states_size or "Size" in found.data.values
     size = [f"Size: {found.size}"] if found.size and not said else []
     return [line.replace("`", "") for line in (lines or [found.evidence]) + size if line]
 
@@ -43,7 +43,7 @@ def cards(claims: Sequence[Claim]) -> None:
     page, printed = [], []
     for claim in claims:
         found, says = claim.judge(), f"{claim.title}: {claim.says}."
-        lines, colour = _evidence(claim, found), _LOOKS[found.data.status][1]
+        lines, colour = _evidence(found), _LOOKS[found.data.status][1]
         look = f"border-left:4px solid {colour};padding:0.1rem 0.8rem;margin:0.7rem 0"
         items = "".join(f"<li>{html.escape(line)}</li>" for line in lines)
         page.append(

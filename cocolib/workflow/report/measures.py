@@ -1,22 +1,16 @@
-"""How well each measure ranks the gaps of many networks, and the verdicts that follow."""
+"""How well each measure ranks the gaps in a table of trained networks."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from cocolib.experiments.beyond.measures import AXES
 from cocolib.generalization.diagnosis import MEASURES
-from cocolib.workflow.report.verdicts import (
-    Status,
-    Verdict,
-    clearly_above,
-    clearly_below,
-    rule,
-    whole_record,
-)
-from cocolib.workflow.results.records import DATA_NAMES, Run
+from cocolib.workflow.report.verdicts import clearly_above, clearly_below
+from cocolib.workflow.results.records import Run
 
+AXES = ("architecture", "width", "decay", "shift", "size")
+"""The columns in which the settings of a table of trained networks differ."""
 CANDIDATES = {
     "labelled": "baseline: spare images, with labels",
     "combined": "baseline + consistency",
@@ -29,10 +23,10 @@ CANDIDATES = {
 """Each measure that is ranked, and its name as the book prints it."""
 UNTRAINED = "co_complexity", "dissociation", "parameters"
 """Training leaves these as they are, so they are judged along architecture and width alone."""
-
-WEAK, SLIGHT = 0.2, 0.05  # a τ, and a gain in τ, that are too small to matter
+WEAK = 0.2
+"""A τ that is too small to matter."""
 _RESAMPLES = 2000
-_FEWEST_OBSERVATIONS = 20  # that a bootstrap interval may rest on
+FEWEST_OBSERVATIONS = 20  # that a bootstrap interval may rest on
 _WITHIN_ARCHITECTURE = [axis for axis in AXES if axis != "architecture"]
 
 
@@ -77,7 +71,7 @@ def pairs(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
     return both.assign(agrees=agrees, weight=(sure - 0.5).clip(lower=0))
 
 
-def _draws(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
+def resampled(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
     """The statistics in the first row, and in the others on resamples of the observations.
 
     A pair counts as often as the product of how often its observations are drawn. Measures with
@@ -88,7 +82,7 @@ def _draws(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
     """
     found = pairs(rows, measure)
     n = _observations(rows, measure).nunique()
-    resamples = _RESAMPLES if n >= _FEWEST_OBSERVATIONS else 0
+    resamples = _RESAMPLES if n >= FEWEST_OBSERVATIONS else 0
     drawn = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), resamples)
     drawn = np.vstack([np.ones(n), drawn])
     first, second = drawn[:, found.observation], drawn[:, found.observation_other]
@@ -109,7 +103,7 @@ def _draws(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
     )
 
 
-def _intervals(draws: pd.DataFrame) -> dict[str, float]:
+def intervals(draws: pd.DataFrame) -> dict[str, float]:
     """Each column's value in the first row, and the ends of its 95% interval from the others."""
     found = {}
     for name in draws:
@@ -118,7 +112,7 @@ def _intervals(draws: pd.DataFrame) -> dict[str, float]:
     return found
 
 
-def _deciding_ends(table: pd.DataFrame, name: str) -> tuple[pd.Series, pd.Series]:
+def deciding_ends(table: pd.DataFrame, name: str) -> tuple[pd.Series, pd.Series]:
     """The ends of the least interval that covers a statistic's, and any ``_within`` form's."""
     low = table.filter([f"{name}_low", f"{name}_within_low"]).min(axis=1)
     high = table.filter([f"{name}_high", f"{name}_within_high"]).max(axis=1)
@@ -133,63 +127,12 @@ def ranking(run: Run, measures: Sequence[str] = tuple(CANDIDATES)) -> pd.DataFra
     found = []
     for dataset, rows in candidates(run).groupby("dataset"):
         for measure in measures:
-            draws = _draws(rows, measure)
+            draws = resampled(rows, measure)
             row = {"dataset": dataset, "measure": measure, "runs": rows[measure].count()}
-            row |= _intervals(draws.drop(columns=list(AXES)))
+            row |= intervals(draws.drop(columns=list(AXES)))
             found.append(row | draws.iloc[0][list(AXES)].to_dict())
     table = pd.DataFrame(found)
-    tau_low, tau_high = _deciding_ends(table, "tau")
-    _, sign_error_high = _deciding_ends(table, "sign_error")
+    tau_low, tau_high = deciding_ends(table, "tau")
+    _, sign_error_high = deciding_ends(table, "sign_error")
     predicts = clearly_above(tau_low, 0) & clearly_below(sign_error_high, 0.5)
     return table.assign(predicts=predicts, fails=clearly_below(tau_high, WEAK) & ~predicts)
-
-
-def _written(row: pd.Series, name: str) -> str:
-    low, high = row[f"{name}_low"], row[f"{name}_high"]
-    interval = "none" if np.isnan(low) else f"{low:.2f} to {high:.2f}"
-    return f"{row[name]:.2f} ({interval})"
-
-
-def _judged(found: Verdict, run: Run, yes: pd.Series, no: pd.Series) -> Status:
-    if not ranking(run, ["labelled"]).predicts.all():
-        found.qualifier = "the positive control fails"
-        return Status.UNDECIDED
-    if yes.all() or no.all():
-        return Status.HOLDS if yes.all() else Status.FALSE
-    return Status.MIXED if yes.any() and no.any() else Status.UNDECIDED
-
-
-@rule("consistency-ranks", "consistency")
-@rule("co-complexity-ranks", "co_complexity")
-@rule("norm-bound-ranks", "published_gap")
-def _ranks(found: Verdict, measure: str) -> Status:
-    run = whole_record("measures")
-    table = ranking(run, [measure])
-    for _, row in table.iterrows():
-        name = DATA_NAMES.get(row.dataset, row.dataset)
-        finding = "predicts" if row.predicts else "fails" if row.fails else "undecided"
-        found[f"On {name}"] = f"{finding}, from {row.runs} networks"
-        found[f"Granulated τ on {name} (95% interval)"] = _written(row, "tau")
-        found[f"Sign error on {name} (95% interval)"] = _written(row, "sign_error")
-        if measure not in UNTRAINED:
-            found[f"τ within an architecture, on {name}"] = _written(row, "tau_within")
-    architectures = len(run.parameters["architectures"])
-    if measure in UNTRAINED and architectures < _FEWEST_OBSERVATIONS:
-        found.qualifier = f"only {architectures} architectures"
-    return _judged(found, run, table.predicts, table.fails)
-
-
-@rule("consistency-adds")
-def _adds(found: Verdict) -> Status:
-    run = whole_record("measures")
-    gains = []
-    for dataset, rows in candidates(run).groupby("dataset"):
-        change = _draws(rows, "combined") - _draws(rows, "labelled")
-        gain = pd.Series(_intervals(change[["tau", "tau_within"]]))
-        name = DATA_NAMES.get(str(dataset), dataset)
-        label = f"Gain in τ over the baseline alone, on {name} (95% interval)"
-        found[label] = _written(gain, "tau")
-        gains.append(gain)
-    low, high = _deciding_ends(pd.DataFrame(gains), "tau")
-    adds = clearly_above(low, 0)
-    return _judged(found, run, adds, clearly_below(high, SLIGHT) & ~adds)

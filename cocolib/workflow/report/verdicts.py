@@ -3,8 +3,7 @@
 import contextlib
 import contextvars
 import enum
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +42,8 @@ class Verdict:
     reduced: bool = False
     any_size: bool = False
     """Whether a larger run could not change the status, as when it rests on a counterexample."""
+    states_size: bool = False
+    """Whether the evidence says how large the run was, so that a page need not add that."""
 
     def __setitem__(self, label: str, value: object) -> None:
         self.values[label] = str(value)
@@ -57,24 +58,7 @@ class Verdict:
         return " ".join(f"{label}: {value}." for label, value in self.values.items())
 
 
-RULES: dict[str, Callable[[], Verdict]] = {}
 _used: contextvars.ContextVar[list[Run]] = contextvars.ContextVar("records used")
-
-
-def rule(claim: str, *arguments: Any) -> Callable[[Callable[..., Status]], Callable[..., Status]]:
-    """Register a function that fills in a verdict, given it and `arguments`, and gives a status."""
-
-    def register(judge: Callable[..., Status]) -> Callable[..., Status]:
-        RULES[claim] = functools.partial(reach, judge, *arguments)
-        return judge
-
-    return register
-
-
-def reach(judge: Callable[..., Status], *arguments: Any) -> Verdict:
-    verdict = Verdict()
-    verdict.status = judge(verdict, *arguments)
-    return verdict
 
 
 class NotRun(Exception):

@@ -4,11 +4,9 @@ import dataclasses
 import functools
 import os
 import re
-import tomllib
 import types
 import typing
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -18,14 +16,12 @@ from cocolib.core.calls import rejoined
 from cocolib.core.checks import choice, unknown
 from cocolib.data.datasets import Dataset, MissingSplit, is_pair
 from cocolib.data.transforms import Affine
-from cocolib.experiments.normbounds import runs
-from cocolib.experiments.registry import REGISTRY
+from cocolib.workflow import catalogue
 from cocolib.workflow.base import Parameters
 
 PRESETS = ("smoke", "quick", "full", "paper")
-EXPERIMENTS = tuple(REGISTRY)
+EXPERIMENTS = tuple(catalogue.experiments())
 
-_TABLES = tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
 _TRUE = ("true", "yes", "on", "1")
 _FALSE = ("false", "no", "off", "0")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},0\d\d(,\d{3})*")  # 1,000 is no list, as 10,100 may be
@@ -185,34 +181,26 @@ def parameter_class(experiment: str | None) -> type[Parameters]:
     """The class of an experiment's parameters. With no experiment, those of every chapter."""
     if not experiment:
         return Parameters
-    return REGISTRY[choice("experiment", experiment, REGISTRY)]
-
-
-def _preset_values(experiment: str | None, preset: str, optimiser: Any) -> dict[str, Any]:
-    """A preset's values. Those of an experiment override those that it shares with others."""
-    is_training = issubclass(parameter_class(experiment), runs.Parameters)
-    training = _TABLES["runs"] if is_training else {}
-    layers = ["all", "full", "paper"] if preset == "paper" else ["all", preset]
-    values: dict[str, Any] = {}
-    for tables in (_TABLES, training, _TABLES.get(experiment or "", {})):
-        for layer in layers:
-            values |= tables.get(layer, {})
-    if not unset(optimiser) and "sgd" not in str(optimiser).lower():
-        values |= training.get("adaptive", {})
-    return values
+    module = catalogue.experiment(experiment)
+    if not hasattr(module, "Parameters"):
+        raise ValueError(
+            f"{module.__name__} has no class Parameters. If it is not an experiment, "
+            "move it to a folder named shared."
+        )
+    return module.Parameters
 
 
 def resolve(experiment: str | None, preset: str, given: Mapping[str, Any]) -> Parameters:
     """The preset's parameters, overridden by those given. None stands for the preset's value."""
     kind = parameter_class(experiment)
-    names = [field.name for field in dataclasses.fields(kind)]
-    for name in given:
-        if name not in names:
-            raise unknown("parameter", name, names)
     if preset != "canary":  # which guards the records, and is not offered to users
         preset = choice("preset", preset, PRESETS)
+    chosen = {name: value for name, value in given.items() if not unset(value)}
+    values = kind.defaults(preset, chosen) | chosen
 
-    values = _preset_values(experiment, preset, given.get("optimiser"))
-    values |= {name: value for name, value in given.items() if not unset(value)}
+    names = [field.name for field in dataclasses.fields(kind)]
+    for name in [*given, *values]:
+        if name not in names:
+            raise unknown("parameter", name, names)
     hints = typing.get_type_hints(kind, include_extras=True)
     return kind(**{name: read(values[name], hints[name], name) for name in names if name in values})

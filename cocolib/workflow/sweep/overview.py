@@ -7,13 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cocolib.experiments.normbounds.runs import AXES
-from cocolib.experiments.registry import REGISTRY
 from cocolib.workflow.report import figures, tables
+from cocolib.workflow.results.parameters import parameter_class
 from cocolib.workflow.sweep import arguments
 
 _SETTINGS = ["architecture", "transform", "amount", "anchored", "balanced", "dataset", "statement"]
-_SETTINGS += ["task", "size", "pixels", "shift", "fit", "dimension", "m", *AXES]
+_SETTINGS += ["task", "size", "pixels", "shift", "fit", "dimension", "m"]
+_SETTINGS += ["random_labels", "width", "fraction", "equal_steps", "batch_size", "decay"]
 """The columns that can vary within one point."""
 
 _SINGULAR = {"architectures": "architecture", "transforms": "transform"}
@@ -26,7 +26,7 @@ _SIDE_STEP = 0.1  # between the series at one category
 
 def _main_result(table: pd.DataFrame, chapter: str) -> tuple[pd.DataFrame, str]:
     """The rows that count, with the main result as ``value`` beside its errors, and its label."""
-    column, label, query = REGISTRY[chapter.rpartition("/")[2]].main
+    column, label, query = parameter_class(chapter.rpartition("/")[2]).main
     if "OwnRun" in set(table.get("kind", [])):  # the paper's bound is for its own network
         column = "gap"
         label = "test error less training error"

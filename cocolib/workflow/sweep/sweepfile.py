@@ -17,7 +17,9 @@ from cocolib.core.calls import rejoined
 from cocolib.core.checks import choice
 from cocolib.data.datasets import NAMES
 from cocolib.data.transforms import TRANSFORMS
-from cocolib.experiments.cocomplexity.trial import NETWORKS
+from cocolib.models import ARCHITECTURES
+from cocolib.models.lenet import LENETS
+from cocolib.models.variants import VARIANTS
 from cocolib.workflow.base import one_run
 from cocolib.workflow.jupyter import notebooks
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS, parameter_class, read, resolve
@@ -28,7 +30,8 @@ from cocolib.workflow.sweep.yamlfile import Scalar, Value, YamlFile, line_of
 MOST_POINTS = 100_000
 _SECTIONS = "chapter", "preset", "fixed", "grid", "slurm"
 _DEVICES = "auto", "cpu", "cuda"
-_NEVER_PATHS = {*NAMES, *NETWORKS, *TRANSFORMS, *PRESETS, *_DEVICES, "stl-10"}
+_NETWORKS = ARCHITECTURES | VARIANTS | LENETS
+_NEVER_PATHS = {*NAMES, *_NETWORKS, *TRANSFORMS, *PRESETS, *_DEVICES, "stl-10"}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What the experiments on invariance share. No module here is an experiment."""

@@ -1,0 +1,15 @@
+"""Figure 1: the bound at each weight decay, on true and on random labels."""
+
+from cocolib.experiments.normbounds.shared import runs
+from cocolib.workflow.presets import Presets
+
+
+class Parameters(runs.Open):
+    """The grid of runs."""
+
+    varied = ("random_labels", "decay")
+
+    presets = Presets(
+        every={"decay": [0, 0.0001, 0.0005, 0.001, 0.003]},
+        canary={"decay": [0, 0.0001, 0.0005]},
+    )

@@ -1,0 +1,328 @@
+"""Training runs: what the experiments on Figures 1 to 6 are made of."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from torch import nn
+
+from cocolib.core import usercode
+from cocolib.core.calls import Call
+from cocolib.core.checks import choice
+from cocolib.data.datasets import Dataset
+from cocolib.models.classifiers import CLASSIFIERS
+from cocolib.training import Protocol, Recipe, Training, train, training_set
+from cocolib.training.protocol import suits_the_paper
+from cocolib.training.recipe import LOSSES, OPTIMISERS, STANDARDS, RecipeTrainer
+from cocolib.workflow import base
+from cocolib.workflow.base import (
+    Count,
+    DatasetName,
+    Replicates,
+    Row,
+    UserCode,
+    Width,
+    at_most,
+    dataset,
+)
+from cocolib.workflow.presets import Presets
+
+AXES = ("random_labels", "width", "fraction", "equal_steps", "batch_size", "decay")
+_CHECKPOINT_SECONDS, _PROBED = 20, 16
+_ADAPTIVE_RATE = 0.003
+
+
+@dataclass(frozen=True)
+class TrainingRun(base.Unit):
+    """One run. Its row has the last epoch's values, the final measures, and the whole ``log``.
+
+    `size` is what stands for the whole training set, of which the run gets a `fraction`. With
+    `equal_steps` an epoch shows `size` images whatever the fraction. The weight decay in force is
+    ``decay * decay_factor``. The rate drops at the same shares of the run as in the paper.
+    """
+
+    threadsafe = True
+    reads = "train", "test"
+    tolerances = {"*_accuracy": 0.02, "*_error": 0.02, "margin_*": 0.005}
+
+    dataset: str
+    size: int
+    epochs: int
+    lr: float
+    decay_factor: float
+    half: bool
+    seed: int
+    random_labels: float
+    width: int
+    fraction: float
+    equal_steps: bool
+    batch_size: int
+    decay: float
+
+    def protocol(self) -> Protocol:
+        published = Protocol()
+        return Protocol(
+            size=max(1, round(self.fraction * self.size)),
+            epoch_size=self.size if self.equal_steps else None,
+            decay=self.decay * self.decay_factor,
+            milestones=tuple(
+                math.ceil(n * self.epochs / published.epochs) for n in published.milestones
+            ),
+            **{
+                name: getattr(self, name)
+                for name in ("width", "random_labels", "epochs", "batch_size", "lr", "half")
+            },
+        )
+
+    def seconds(self) -> float:
+        images = self.epochs * self.size * (1 if self.equal_steps else self.fraction)
+        return 1 + images * (1e-4 + 7e-6 * self.width + 1.2e-7 * self.width**2)
+
+    def run(self, device: str) -> list[Row]:
+        return self.resume(device, None, lambda _: None)
+
+    def first_epoch(self, device: str) -> Row:
+        """The first row of the run's log, without the rest of the run."""
+        return self._train(replace(self.protocol(), epochs=1), device=device).log[0]
+
+    def images(self) -> Dataset:
+        """What the run draws its training set from."""
+        return dataset(self.dataset)
+
+    def measure(self, model: nn.Module) -> Row:
+        """Further columns, for a run that asks another question."""
+        return {}
+
+    def _train(self, protocol: Protocol, **options: Any) -> Training:
+        data = self.images(), dataset(self.dataset, "test")
+        watched = min(2000, max(250, (protocol.size or 0) // 6))
+        return train(protocol, *data, seed=self.seed, watched=watched, **options)
+
+    def _final_columns(self, done: Training) -> Row:
+        """The chapters leave biases out of ``path_norm`` and ``distance``, as out of every norm."""
+        columns = dict(done.final)
+        columns["path_norm"] = columns.pop("path_norm_without_biases")
+        columns["distance"] = columns.pop("weight_distance")
+        return columns
+
+    def resume(
+        self, device: str, checkpoint: Path | None, report: Callable[[float], None]
+    ) -> list[Row]:
+        protocol = self.protocol()
+        done = self._train(
+            protocol,
+            device=device,
+            checkpoint=checkpoint,
+            every=_CHECKPOINT_SECONDS,
+            report=lambda row: report(row["epoch"] / self.epochs),
+        )
+        last = done.log[-1] if done.log else {}
+        return [
+            {
+                "diverged": done.diverged,
+                "images": protocol.size,
+                "parameters": sum(p.numel() for p in done.model.parameters()),
+                **(
+                    {}
+                    if done.diverged
+                    else last | self._final_columns(done) | self.measure(done.model)
+                ),
+                "log": {name: [row[name] for row in done.log] for name in last},
+            }
+        ]
+
+
+@dataclass(frozen=True)
+class OwnRun(TrainingRun):
+    """A run with the user's network, optimiser, loss or images. No `model` is the published one."""
+
+    threadsafe = False
+
+    model: str | None
+    optimiser: str
+    criterion: str
+    """The name of the loss, whose value is the row's ``loss``."""
+    standardise: str
+
+    def recipe(self) -> Recipe:
+        return Recipe(
+            factory=usercode.find(self.model, CLASSIFIERS) if self.model else None,
+            optimiser=usercode.find(self.optimiser, OPTIMISERS),
+            loss=usercode.function(self.criterion, LOSSES),
+            standardise=self.standardise,
+        )
+
+    def user_code(self) -> list[UserCode]:
+        names = self.model or "", self.optimiser, self.criterion
+        setting = "training", self.dataset, self.standardise, self.width
+        return [UserCode(names, self._behaviour, setting)]
+
+    def _behaviour(self) -> list[str]:
+        """How the training starts, on a few images."""
+        data, test = (dataset(self.dataset, split) for split in ("train", "test"))
+        classes = 1 + int(max(data.labels.max(), test.labels.max()))
+        protocol = Protocol(size=min(len(data), _PROBED), width=self.width)
+        few = training_set(data, protocol, seed=0, classes=classes)
+        start = RecipeTrainer(protocol, few, self.recipe(), classes=classes, seed=0, device="cpu")
+        return list(start.fingerprint())
+
+    def seconds(self) -> float:
+        return 3 * super().seconds()
+
+    def _train(self, protocol: Protocol, **options: Any) -> Training:
+        return super()._train(protocol, recipe=self.recipe(), **options)
+
+    def _final_columns(self, done: Training) -> Row:
+        return super()._final_columns(done) | {
+            "path_norm_with_biases": done.final["path_norm"],
+            "parameter_distance": done.final["distance"],
+            "gap": done.final["noisy_test_error"] - done.final["train_error"],
+        }
+
+
+def _fraction(value: float, name: str) -> float:
+    if not 0 < value <= 1:
+        raise ValueError(f"{name} must be above 0 and at most 1; got {value!r}")
+    return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameters(base.Parameters):
+    """A grid of runs. Replicate r has the seed ``seed + r``."""
+
+    main = "plotted_gap", "bound on the gap, as plotted in the paper", ""
+    counts = {"replicates": "replicate", "size": "training image", "epochs": "epoch"}
+
+    varied: ClassVar[tuple[str, ...]] = ()
+    """The axes that the chapter draws. The others take one value."""
+
+    dataset: tuple[DatasetName, ...]
+    size: Count
+    epochs: Annotated[int, at_most(10**6)]
+    lr: float
+    decay_factor: float
+    half: bool
+    replicates: Replicates
+    random_labels: tuple[float, ...]
+    width: tuple[Width, ...]
+    fraction: tuple[Annotated[float, _fraction], ...]
+    equal_steps: tuple[bool, ...]
+    batch_size: tuple[Annotated[int, at_most(10**6)], ...]
+    decay: tuple[float, ...]
+
+    # `full` takes 30 times fewer steps than the paper. Its rate is 5 times the paper's and its
+    # decays 6 times, so that rate x decay x steps, which sets how far decay alone shrinks a weight,
+    # is the paper's.
+    presets = Presets(
+        every={
+            "dataset": "mnist-sample",
+            "lr": 0.05,
+            "half": False,
+            "replicates": 1,
+            "random_labels": [0, 1],
+            "fraction": 1,
+            "equal_steps": False,
+            "batch_size": 32,
+            "decay": 0.0001,
+        },
+        canary={
+            "size": 128,
+            "epochs": 16,
+            "width": 8,
+            "lr": 0.2,
+            "decay_factor": 10,
+            "random_labels": 0.25,
+        },
+        smoke={"size": 40, "epochs": 4, "width": 2, "decay_factor": 10},
+        quick={"size": 256, "epochs": 40, "width": 8, "lr": 0.1, "decay_factor": 5},
+        full={
+            "dataset": "mnist",
+            "size": 4000,
+            "epochs": 100,
+            "width": 16,
+            "decay_factor": 6,
+            "replicates": 3,
+        },
+        paper={
+            "size": 60000,
+            "epochs": 200,
+            "width": 200,
+            "lr": 0.01,
+            "decay_factor": 1,
+            "replicates": 1,
+            "half": True,
+        },
+    )
+
+    def _check_data(self) -> None:
+        training_set(dataset(self.dataset[0]), Protocol(size=self.size), seed=0)
+
+    def units(self) -> list[TrainingRun]:
+        for name in ("dataset", *AXES):
+            if name not in self.varied and len(values := getattr(self, name)) > 1:
+                raise ValueError(
+                    f"this chapter takes one {name}; got {values}. A sweep takes more."
+                )
+        names = "size", "epochs", "lr", "decay_factor", "half"
+        fixed: dict[str, Any] = {name: getattr(self, name) for name in names}
+        self._check_data()
+        runs = []
+        for replicate in range(self.replicates):
+            for values in itertools.product(*(getattr(self, name) for name in AXES)):
+                point = dict(zip(AXES, values, strict=True))
+                point["equal_steps"] &= point["fraction"] != 1  # on all the data, the same run
+                runs.append(
+                    TrainingRun(self.dataset[0], seed=self.seed + replicate, **fixed | point)
+                )
+                runs[-1].protocol()  # checks the values
+        return list(dict.fromkeys(runs))
+
+
+def _optimiser(text: str, _: str) -> str:
+    name = usercode.standard_among("optimiser", text, OPTIMISERS)
+    if (
+        not name.startswith(usercode.LIVE)
+        and {"lr", "weight_decay"} & Call.of(name).keywords.keys()
+    ):
+        raise ValueError(f"The chapter's `lr` and `decay` set those of {name}. Give them there.")
+    return name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Open(Parameters):
+    """A grid that may be trained in the user's own way. With none of these it is the paper's."""
+
+    model: Annotated[str, base.named("model", CLASSIFIERS)] | None = None
+    optimiser: Annotated[str, _optimiser] | None = None
+    loss: Annotated[str, base.named("loss", LOSSES)] | None = None
+    standardise: Annotated[str, lambda value, name: choice(name, value, STANDARDS)] | None = None
+
+    @classmethod
+    def defaults(cls, preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """With an optimiser other than SGD, the rate is a smaller one at every preset."""
+        values = super().defaults(preset, given)
+        if "sgd" not in str(given.get("optimiser", "sgd")).lower():
+            values["lr"] = _ADAPTIVE_RATE
+        return values
+
+    def _is_own(self) -> bool:
+        given = self.model, self.optimiser, self.loss, self.standardise
+        return any(given) or not suits_the_paper(dataset(self.dataset[0]))
+
+    def _check_data(self) -> None:
+        if not self._is_own():
+            super()._check_data()
+        elif self.size > (most := len(dataset(self.dataset[0]))):
+            raise ValueError(f"size is {self.size}, but the data set has {most} training images")
+
+    def units(self) -> list[TrainingRun]:
+        if not self._is_own():
+            return super().units()
+        own: Row = {"model": self.model, "optimiser": self.optimiser or "sgd"}
+        own |= {"criterion": self.loss or "mse", "standardise": self.standardise or "data"}
+        runs: list[TrainingRun] = [OwnRun(**asdict(run), **own) for run in super().units()]
+        runs[0].own_code()  # so that a fault in the user's code shows before any work
+        return runs

@@ -1,0 +1,1 @@
+"""What the chapters of theory share. No module here is an experiment."""
