@@ -104,7 +104,12 @@ def test_experiments_run_on_a_host_with_only_the_numerical_libraries(tmp_path):
     assert {"matplotlib", "papermill", "platformdirs"} <= set(absent)
     script = f"""
 import importlib, runpy, sys
-sys.modules.update(dict.fromkeys({absent}))
+from importlib.machinery import PathFinder
+class BareHost(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *where):
+        return None if name in {absent} else super().find_spec(name, *where)
+sys.meta_path[sys.meta_path.index(PathFinder)] = BareHost
 for name in {experiment_modules()}:
     importlib.import_module(name)
 runpy.run_module("cocolib.experiments", run_name="__main__")
