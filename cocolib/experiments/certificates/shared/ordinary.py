@@ -234,6 +234,7 @@ def ordinary_unit(
     if epochs:
         settings["epochs"] = epochs
         settings["later_steps"] = math.ceil(recipe.later_steps * epochs / recipe.epochs)
+    fields["recipes"] *= recipe.attempt
     return Ordinary(dataset, **settings | fields)
 
 
@@ -246,6 +247,6 @@ def tuning_unit(dataset: str, recipe: Recipe, **fields: Any) -> Tuning:
 def _settings(recipe: Recipe, size: int) -> dict[str, Any]:
     """The fields that a recipe gives to a unit of so many images."""
     settings = asdict(recipe)
-    del settings["used"], settings["unlabelled_share"]
+    del settings["used"], settings["unlabelled_share"], settings["attempt"]
     unlabelled = round(recipe.unlabelled_share * size)
     return settings | {"labelled": size - unlabelled, "unlabelled": unlabelled}

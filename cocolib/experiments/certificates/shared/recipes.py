@@ -52,6 +52,9 @@ class Recipe:
     skip: float
     stages: int
 
+    attempt: int = 1
+    """Its place among the recipes that were run for one target. δ is divided by it."""
+
 
 _MNIST = Recipe(
     width=16,
@@ -63,6 +66,8 @@ _MNIST = Recipe(
     skip=0.6,
     stages=6,
 )
+
+_ALL_OF_MNIST = replace(_MNIST, used=1, unlabelled_share=0, skip=0.5)
 
 _FASHION = Recipe(
     width=24,
@@ -89,7 +94,7 @@ _CIFAR = Recipe(
 )
 
 RECIPES: dict[str, tuple[Recipe, ...]] = {
-    "mnist": (_MNIST, replace(_MNIST, used=1, unlabelled_share=0, skip=0.5)),
+    "mnist": (_MNIST, _ALL_OF_MNIST, replace(_ALL_OF_MNIST, width=32, attempt=2)),
     "fashion-mnist": (_FASHION,),
     "cifar10": (_CIFAR,),
     "stl10": (),  # its 5,000 images are too few to divide
