@@ -1,6 +1,7 @@
 """The options of the ``cocolib`` command. Its code is imported only once they have been read."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -93,6 +94,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         add_options(subparsers.add_parser(name, help=summary))
     options = parser.parse_args(arguments)
 
+    # jsonschema would build this parser of addresses on import, for seconds. No notebook needs it.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     # These take seconds to import, which --help and a mistyped option need not wait for.
     from cocolib.workflow import commands
     from cocolib.workflow.results.runner import exit_status

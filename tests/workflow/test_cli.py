@@ -8,10 +8,11 @@ from cocolib.workflow.cli import main
 from cocolib.workflow.results.parameters import PRESETS
 
 
-def test_help_needs_no_jupyter_or_matplotlib():
+def test_help_imports_none_of_the_slow_libraries():
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["papermill", "nbformat", "IPython", "matplotlib"]))
+slow = ["torch", "numpy", "pandas", "nbformat", "IPython", "matplotlib"]
+sys.modules.update(dict.fromkeys(slow))
 from cocolib.workflow.cli import main
 main(["--help"])
 """
