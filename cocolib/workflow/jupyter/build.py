@@ -22,7 +22,7 @@ Plan = dict[str, dict[str, Any]]
 """The chapters to execute, each with its parameters."""
 
 _CELL_SECONDS = {"smoke": 600, "quick": 1800, "full": 12 * 3600, "paper": 30 * 24 * 3600}
-_START_SECONDS = 8  # for a kernel, and a chapter's own cells
+_START_SECONDS = 5  # for a kernel, and a chapter's own cells
 _MOST_AT_ONCE = 4
 _BENCHMARK = "manual/speed"
 

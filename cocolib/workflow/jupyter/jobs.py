@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import torch
 
-from cocolib.workflow.jupyter import notebooks
+from cocolib.workflow.jupyter import kernels
 
 Task = TypeVar("Task")
 Share = dict[str, str]
@@ -86,5 +86,5 @@ def run(
             yield done.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-        with notebooks.stopped():
+        with kernels.stopped():
             pool.shutdown()

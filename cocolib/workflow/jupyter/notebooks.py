@@ -1,29 +1,23 @@
 """Find chapters, and execute one through papermill on this interpreter."""
 
-import contextlib
-import os
 import tempfile
-import threading
-import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import nbformat
 import papermill
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
 from cocolib.core.checks import choice
 from cocolib.core.progress import say
+from cocolib.workflow.jupyter import kernels
+from cocolib.workflow.jupyter.cells import Cell
 from cocolib.workflow.ownership import Folder
 from cocolib.workflow.results.records import SOURCE
 
 _STARTS = 4  # tries at starting a kernel, which can fail on a busy machine
-_LONGEST_SOCKET_FOLDER = 90  # a Unix socket's whole path has about 100 characters at most
-_RUNNING = weakref.WeakSet[AsyncKernelManager]()
 
 
 class ChapterError(ValueError):
@@ -61,47 +55,6 @@ def ran_to_its_end(executed: Path) -> bool:
     return all(cell.metadata.get("papermill", {}).get("status") == "completed" for cell in cells)
 
 
-@contextlib.contextmanager
-def stopped() -> Iterator[None]:
-    """Kill the kernels that other threads run, and any that start within the block."""
-    over = threading.Event()
-
-    def kill() -> None:
-        while not over.wait(0.1):
-            for manager in list(_RUNNING):
-                process = getattr(manager.provisioner, "process", None)
-                if process:
-                    process.kill()
-
-    killer = threading.Thread(target=kill)
-    killer.start()
-    try:
-        yield
-    finally:
-        over.set()
-        killer.join()
-
-
-def _own_kernel(sockets: str, environment: Mapping[str, str]) -> type[AsyncKernelManager]:
-    """A manager of kernels on this interpreter, which talk through files in `sockets`."""
-
-    class Manager(AsyncKernelManager):
-        def __init__(self, **options: Any) -> None:
-            super().__init__(**options)
-            # With no folders to search, "python3" is the running interpreter.
-            self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
-            if os.name == "posix" and len(sockets) < _LONGEST_SOCKET_FOLDER:
-                self.transport = "ipc"  # files cannot collide as ports do
-                self.ip = os.path.join(sockets, "k")
-            _RUNNING.add(self)
-
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            options["env"] = {**os.environ, **environment}
-            await super().start_kernel(**options)
-
-    return Manager
-
-
 @dataclass
 class _Progress:
     """A file for papermill that passes a kernel's standard error on, line by line."""
@@ -124,6 +77,7 @@ def execute(
     timeout: int | None = None,
     log: Callable[[str], None] = lambda line: say(f"    {line}"),
     environment: Mapping[str, str] | None = None,
+    select: Callable[[Sequence[Cell]], list[Cell]] = list,
 ) -> None:
     """Run a notebook, and write it with its outputs to `output`, even if it fails.
 
@@ -134,17 +88,20 @@ def execute(
         timeout: The most seconds for one cell.
         log: Takes each line that the kernel writes to standard error.
         environment: Variables to add to the kernel's environment.
+        select: Takes the notebook's cells, and gives those to run.
     """
+    content = nbformat.read(notebook, 4)
+    content.cells = select(content.cells)
     output.parent.mkdir(parents=True, exist_ok=True)
     for start in range(1, _STARTS + 1):
         try:
             with tempfile.TemporaryDirectory() as sockets:
                 papermill.execute_notebook(
-                    nbformat.read(notebook, 4),
+                    content,
                     str(output).replace("{", "{{").replace("}", "}}"),  # papermill formats the path
                     dict(parameters),
                     kernel_name="python3",
-                    kernel_manager_class=_own_kernel(sockets, environment or {}),
+                    kernel_manager_class=kernels.manager_class(sockets, environment or {}),
                     shutdown_kernel="immediate",
                     progress_bar=False,
                     coalesce_streams=True,
