@@ -17,6 +17,7 @@ from cocolib.workflow.jupyter import notebooks
 from cocolib.workflow.jupyter.cells import tags
 from cocolib.workflow.results.parameters import EXPERIMENTS, parameter_class
 from cocolib.workflow.results.records import SOURCE
+from cocolib.workflow.sweep import excerpt
 
 CHAPTERS = notebooks.chapters()
 
@@ -95,6 +96,15 @@ def test_a_readers_cells_stand_alone_and_leave_the_parameters_and_the_kernel_as_
             r"set_grad_enabled|torch.manual_seed|random.seed|rcParams", cell.source
         )
         assert not changes or "fork_rng" in cell.source
+
+
+@pytest.mark.parametrize("name", [name for name in CHAPTERS if CHAPTERS[name].stem in EXPERIMENTS])
+def test_a_sweeps_point_needs_nothing_from_the_cells_that_it_leaves_out(name):
+    _, *cells = excerpt.cells(nbformat.read(CHAPTERS[name], 4).cells)
+    known = set(dir(builtins))
+    for cell in cells:
+        known |= bound_in(cell.source)
+        assert needed_by(symtable.symtable(cell.source, "cell", "exec")) <= known, cell.source
 
 
 @pytest.mark.parametrize("name", CHAPTERS)

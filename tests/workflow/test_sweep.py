@@ -10,6 +10,7 @@ import sys
 
 import pandas as pd
 import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell
 
 import cocolib as cc
 from cocolib.workflow.chapter import Chapter
@@ -17,7 +18,7 @@ from cocolib.workflow.cli import main
 from cocolib.workflow.jupyter import jobs, notebooks
 from cocolib.workflow.results import records
 from cocolib.workflow.results.parameters import EXPERIMENTS
-from cocolib.workflow.sweep import overview, sweepfile, sweepfolder
+from cocolib.workflow.sweep import excerpt, overview, sweepfile, sweepfolder
 
 MODEL = """
 import os, pathlib, sys, time
@@ -99,6 +100,21 @@ def test_a_sweep_keeps_notebooks_logs_a_table_and_a_plot(serial):
         assert f"{rows.value.iloc[0]:.3f}" in page and "&lt;b&gt;" in page
 
 
+def test_a_point_leaves_out_what_is_the_same_at_every_point():
+    sources = [
+        ("preset = None", ["parameters"]),
+        ("results = show.results(chapter)", []),
+        ("demonstration()", []),
+        ("for each in results: draw(each)", []),
+        ("for each in results.largest: draw(each)", []),
+        ("assert results.own", ["check"]),
+    ]
+    code = [new_code_cell(source, metadata={"tags": tags}) for source, tags in sources]
+    heading, *kept = excerpt.cells([new_markdown_cell("# Title\n\nThe record says."), *code])
+    assert heading.source.startswith("# Title") and "record" not in heading.source
+    assert kept == [code[0], code[1], code[3]]
+
+
 def test_a_dry_run_lists_the_points_and_writes_nothing(project, capsys):
     assert project.run("--dry-run") == 0 and not project.out.exists()
     assert [line.split()[1] for line in capsys.readouterr().out.splitlines()] == ["m=20", "m=30"]
@@ -109,7 +125,8 @@ def test_a_failed_point_stops_no_other_and_an_edit_is_never_cached(project, seri
     assert project.run() == 1
     assert re.search("m=20: Chapter .*invariance failed: .*out of luck", capsys.readouterr().err)
     assert project.numbers() == serial.numbers()[2:]
-    project.model.write_text(MODEL.replace("784, 2", "784, 1"))
+    sees_only_the_ink = "nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(1, 2)"
+    project.model.write_text(MODEL.replace("nn.Flatten(), nn.Linear(784, 2)", sees_only_the_ink))
     assert project.run("--jobs", "2") == 0
     same = [a == b for a, b in zip(project.numbers(), serial.numbers(), strict=True)]
     assert same == [False, True, False, True]

@@ -7,7 +7,7 @@ from cocolib.workflow.base import one_run
 from cocolib.workflow.jupyter import notebooks
 from cocolib.workflow.ownership import Folder
 from cocolib.workflow.results import store
-from cocolib.workflow.sweep import sweepfolder
+from cocolib.workflow.sweep import excerpt, sweepfolder
 from cocolib.workflow.sweep.sweepfolder import LOG, NOTEBOOK, OUTDATED, RESULT, UNITS, Point
 
 
@@ -26,7 +26,8 @@ def _execute(
         name=NOTEBOOK,
         name_on_failure=NOTEBOOK,
         log=log,
-        environment=environment,
+        environment={**excerpt.ENVIRONMENT, **(environment or {})},
+        select=excerpt.cells,
     )
     with one_run():
         units = [cache.read(unit) for unit in point.parameters.units()]

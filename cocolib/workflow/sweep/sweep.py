@@ -14,7 +14,7 @@ from cocolib.workflow.sweep import overview, slurm, sweepfile, sweepfolder
 from cocolib.workflow.sweep.point import run_point
 from cocolib.workflow.sweep.sweepfolder import OVERVIEWS, TABLE, Point
 
-_START_SECONDS = 10  # for a kernel, and the chapter's own cells
+_START_SECONDS = 2  # for a kernel, and the point's figures
 
 
 def _announce(left: Sequence[Point], total: int) -> None:
