@@ -6,15 +6,20 @@ PRESET ?= quick
 RUN = PATH="$$PWD/.venv/bin:$$PATH"
 RECENT = import sys; sys.version_info >= (3, 11) or sys.exit("This needs Python 3.11 or later, as in make PYTHON=python3.12.")
 
-.PHONY: book test lab
+.PHONY: book test lint pytest lab
 
 book: .venv/ready
 	$(RUN) cocolib build --preset $(PRESET)
 
 test: .venv/ready
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: .venv/ready
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+
+pytest: .venv/ready
 	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lab: .venv/ready

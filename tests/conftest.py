@@ -11,7 +11,10 @@ import cocolib as cc
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """No test reads or writes the user's finished units, or their choice of records."""
-    os.environ["COCOLIB_UNITS"] = str(tmp_path_factory.mktemp("units"))
+    of_this_run = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:  # what one worker has computed serves the others
+        of_this_run = of_this_run.parent
+    os.environ["COCOLIB_UNITS"] = str(of_this_run / "units")
     os.environ.pop("COCOLIB_RESULTS", None)
 
 
