@@ -168,7 +168,7 @@ TRANSFORMS: dict[str, type[Affine]] = {
     "shear": Shear,
     "translation": Translation,
 }
-"""The transforms, under the names that chapters use."""
+"""The transforms, by name."""
 
 
 def background(images: Tensor) -> list[float]:

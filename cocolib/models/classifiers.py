@@ -153,4 +153,4 @@ CLASSIFIERS: dict[str, Callable[[], nn.Module]] = {
     "resnet": resnet,
     **{name: functools.partial(_ten_outputs, name) for name in ARCHITECTURES},
 }
-"""Under the names that chapters use. The networks of Table 4 get ten outputs in place of two."""
+"""The classifiers by name. The networks of Table 4 get ten outputs in place of two."""

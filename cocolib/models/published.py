@@ -139,4 +139,4 @@ ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "re-cnn": RotationCNN,
     "re-cnn-exact": functools.partial(RotationCNN, exact=True),
 }
-"""Table 4's networks, under the names that chapters use."""
+"""Table 4's networks, by name."""

@@ -105,7 +105,7 @@ def resampled(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
 
 def intervals(draws: pd.DataFrame) -> dict[str, float]:
     """Each column's value in the first row, and the ends of its 95% interval from the others."""
-    found = {}
+    found: dict[str, float] = {}
     for name in draws:
         low, high = draws[name].iloc[1:].quantile([0.025, 0.975])
         found |= {f"{name}": draws[name].iloc[0], f"{name}_low": low, f"{name}_high": high}
