@@ -88,8 +88,8 @@ _CIFAR = Recipe(
     epochs=28,
     lr=0.03,
     later_steps=50,
-    later_lr=0.01,
-    skip=0.75,
+    later_lr=0.003,
+    skip=0.85,
     stages=6,
 )
 
@@ -108,7 +108,6 @@ TRIES: dict[str, tuple[Recipe, ...]] = {
         replace(_SHORT, later_lr=0.003),
         replace(_SHORT, skip=0.85),
         replace(_SHORT, epochs=28),
-        replace(_SHORT, width=48),
     ),
 }
 """Recipes that are run within the test split. Each after the first changes one of its settings."""
