@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -6,6 +7,12 @@ import torch
 from torch import nn
 
 import cocolib as cc
+
+
+def pytest_collection_finish():
+    """The imported libraries are never garbage, so no later collection need search them."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

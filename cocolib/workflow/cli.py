@@ -1,8 +1,10 @@
 """The options of the ``cocolib`` command. Its code is imported only once they have been read."""
 
 import argparse
+import contextlib
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import cocolib
@@ -85,6 +87,18 @@ _COMMANDS = {
 """Each command's summary, and what adds its options. Its code has its name in `commands`."""
 
 
+@contextlib.contextmanager
+def _quick_imports() -> Iterator[None]:
+    """Spare imports the search for garbage, and a parser of addresses that no notebook needs."""
+    # If JupyterLab has installed this module, jsonschema imports it, which takes over a second.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command that the arguments name, and return its exit status."""
     parser = argparse.ArgumentParser(prog="cocolib", description="Build and run the cocolib book.")
@@ -94,10 +108,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         add_options(subparsers.add_parser(name, help=summary))
     options = parser.parse_args(arguments)
 
-    # jsonschema would build this parser of addresses on import, for seconds. No notebook needs it.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     # These take seconds to import, which --help and a mistyped option need not wait for.
-    from cocolib.workflow import commands
-    from cocolib.workflow.results.runner import exit_status
+    with _quick_imports():
+        from cocolib.workflow import commands
+        from cocolib.workflow.results.runner import exit_status
 
     return exit_status(lambda: getattr(commands, options.command)(options))
