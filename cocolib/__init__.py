@@ -44,10 +44,12 @@ _HOMES = {
     "invariance": "cocolib.cocomplexity.measures:invariance",
     "load_dataset": "cocolib.data.datasets:load_dataset",
     "load_guarantee": "cocolib.generalization.certificates:load_guarantee",
+    "load_images": "cocolib.data.datasets:load_images",
     "load_sweep": "cocolib.workflow.sweep.sweepfolder:load_sweep",
     "margins": "cocolib.core.contract.outputs:margins",
     "models": "cocolib.models",
     "norm_bound": "cocolib.generalization.normbound.bound:norm_bound",
+    "open_folder": "cocolib.data.folders:open_folder",
     "progressive_bound": "cocolib.generalization.certificates:progressive_bound",
     "rademacher": "cocolib.cocomplexity.measures:rademacher",
     "training": "cocolib.training",
@@ -71,7 +73,8 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     from cocolib.core.estimate import Estimate
     from cocolib.core.rows import as_row
     from cocolib.data import transforms
-    from cocolib.data.datasets import Dataset, load_dataset
+    from cocolib.data.datasets import Dataset, load_dataset, load_images
+    from cocolib.data.folders import open_folder
     from cocolib.ensemble import Ensemble
     from cocolib.generalization import certificates
     from cocolib.generalization.certificates import (

@@ -283,5 +283,6 @@ def test_a_form_with_no_reading_is_named_by_every_function(forms, cause, names):
 
 def test_every_function_that_takes_data_is_here():
     without_data = {"as_row", "load_guarantee", "load_sweep", "margins"}
+    without_data |= {"load_images", "open_folder"}  # which take only a path
     functions = {name for name in cc.__all__ if isinstance(getattr(cc, name), types.FunctionType)}
     assert functions - without_data <= set(EVERY)

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,13 +18,12 @@ from cocolib.core.contract.labels import label_values
 from cocolib.data import archives, folders, named, objects
 from cocolib.data.classes import Classes, listed_names, numbered
 from cocolib.data.objects import is_pair as is_pair
-from cocolib.data.readers import Examples, check_size
+from cocolib.data.readers import Examples, check_brightness, check_size
 from cocolib.data.readers import MissingSplit as MissingSplit
 
 NAMES = tuple(named.CLASSES)
 
 _ROUNDING = 1e-5  # by which a resized pixel may lie outside [0, 1]
-_NEARLY_BLACK = 0.1  # of white
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,7 +139,7 @@ def load_dataset(
     is_named = isinstance(name, str | os.PathLike)
     title = dataset_name(name) if is_named else type(name).__name__
     if is_named and title not in NAMES and os.path.isdir(title):
-        examples = folders.read(Path(title), split, classes, resize)
+        examples = folders.labelled_folder(Path(title), split, classes, resize).whole()
     elif resize is not None:
         raise ValueError(f"resize is for folders of images, and {title} is not one")
     elif is_named:
@@ -159,6 +157,16 @@ def load_dataset(
     except ValueError as error:
         raise ValueError(f"{title}: {error}") from None
     return Dataset(title, images, labels, names)
+
+
+def load_images(path: str | os.PathLike[str], *, resize: str | None = None) -> Tensor:
+    """Load a folder of unlabelled images, as float32 ``(n, channels, height, width)`` in [0, 1].
+
+    Args:
+        path: The folder. Every image in it and below it is read, in the order of their paths.
+        resize: How to bring the images to one size, as for `load_dataset`.
+    """
+    return _standard_images(folders.unlabelled_folder(path, resize).whole(), channel_axis=1)
 
 
 def _read_by_name(name: str, split: str, channel_axis: int | None) -> Examples:
@@ -206,6 +214,13 @@ def _standard_images(examples: Examples, channel_axis: int | None) -> Tensor:
     given = as_tensor(examples.images, "images")
     check_size(given.shape, "the data set")
     images = as_images(given, channel_axis=examples.channel_axis or channel_axis)
+    images = in_unit_range(images)
+    check_brightness(float(images.max()), examples.sixteen_bits or given.dtype == torch.uint16)
+    return images
+
+
+def in_unit_range(images: Tensor) -> Tensor:
+    """Pixels that lie from 0 to 1. Any that are further outside than rounding goes are refused."""
     darkest = float(images.min())
     brightest = float(images.max())
     if darkest < -_ROUNDING or brightest > 1 + _ROUNDING:
@@ -213,20 +228,4 @@ def _standard_images(examples: Examples, channel_axis: int | None) -> Tensor:
             f"pixels must be uint8, or floats from 0 to 1, but they run from {darkest:g} to "
             f"{brightest:g}. Scale or clamp them, and leave any standardising to the model."
         )
-    if 0 < brightest < _NEARLY_BLACK:
-        sixteen_bits = examples.sixteen_bits or given.dtype == torch.uint16
-        _check_dark_images(brightest, sixteen_bits)
     return images.clamp(0, 1) if darkest < 0 or brightest > 1 else images
-
-
-def _check_dark_images(brightest: float, sixteen_bits: bool) -> None:
-    """Refuse whole numbers whose white may not be their type's: 12 bits in 16, or 1 bit in 8."""
-    found = f"the brightest pixel is {brightest:.2g} of white"
-    white = 65535 if sixteen_bits else 255
-    is_mask = abs(255 * brightest - 1) < _ROUNDING
-    if sixteen_bits or is_mask:
-        raise ValueError(
-            f"{found}: {round(brightest * white):,} of {white:,}. If white is a lower number, the "
-            "images would be read too dark. Divide them by their own white, and give the floats."
-        )
-    warnings.warn(f"The images are read as they are, though {found}.", stacklevel=4)

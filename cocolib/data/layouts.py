@@ -52,6 +52,28 @@ def find_splits(root: Path, wanted: str, classes: Classes) -> dict[str, ClassOf]
     return splits
 
 
+def find_images(root: Path) -> list[Path]:
+    """The files of a folder of unlabelled images, at any depth."""
+    paths = [path for path in files(root) if not _is_note(path)]
+    if not paths:
+        raise ValueError(f"{root} holds no images")
+    return paths
+
+
+def is_flat(root: Path) -> bool:
+    """Whether a folder has no folders in it, and so no classes."""
+    return not _folders(root)
+
+
+def split_folders(root: Path) -> list[str]:
+    """The names of the folders in this one that are splits. A class may be called "train" too."""
+    folders = _folders(root)
+    named_so = [folder for folder in folders if folder.name.lower() in _TRAIN + _TEST]
+    has_training = any(folder.name.lower() in _TRAIN for folder in named_so)
+    are_splits = len(named_so) > 1 or any(_folders(folder) for folder in named_so)
+    return [folder.name for folder in named_so] if has_training and are_splits else []
+
+
 def _is_note(path: Path) -> bool:
     return path.suffix.lower() in _NOTES or path.name.lower() in _NOTE_NAMES
 
@@ -126,7 +148,10 @@ def _no_images(root: Path, split: str, training: ClassOf) -> ValueError:
                 f"{root} has no test split. Lay it out as train/CLASS and test/CLASS."
             )
         place = candidates[0]
-    return ValueError(f"{place} must hold a folder of images for each class, but none was found")
+    return ValueError(
+        f"{place} must hold a folder of images for each class, but none was found. Images that "
+        "have no labels are read by load_images."
+    )
 
 
 def _mention_unused(paths: list[Path]) -> None:

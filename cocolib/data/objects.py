@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, IterableDataset, Subset
 from cocolib.core.contract.arrays import as_images, as_tensor
 from cocolib.data import pictures
 from cocolib.data.classes import names_in
-from cocolib.data.readers import Examples, check_size
+from cocolib.data.readers import STREAMING, Examples, check_size
 
 
 def is_pair(source: Any) -> bool:
@@ -35,7 +35,7 @@ def read(source: Any, channel_axis: int | None) -> Examples:
         return Examples(source[0], source[1])
     if _is_pair_of_lists(source):
         source = _zipped(*source)
-    length = len(source) if _is_indexed(source) else 0
+    length = _announced_length(source)
     images: list[Tensor] = []
     labels = []
     sixteen_bits = False
@@ -43,12 +43,21 @@ def read(source: Any, channel_axis: int | None) -> Examples:
         images.append(_pixels(image, channel_axis))
         labels.append(label.tolist() if hasattr(label, "tolist") else label)
         sixteen_bits = sixteen_bits or _has_sixteen_bits(image)
-        check_size((max(length, len(images)), *images[-1].shape), f"The {type(source).__name__}")
+        shape = max(length, len(images)), *images[-1].shape
+        check_size(shape, f"The {type(source).__name__}", STREAMING)
         _check_last_shape(images)
     if not images:
         raise ValueError(f"the {type(source).__name__} has no items")
     stacked = torch.stack(torch.broadcast_tensors(*images))  # grey among colour becomes RGB
     return Examples(stacked, labels, class_names(source), channel_axis=1, sixteen_bits=sixteen_bits)
+
+
+def _announced_length(source: Any) -> int:
+    """How many examples a source says it has, so that too many are refused at once. Or else 0."""
+    if isinstance(source, DataLoader):
+        is_sampled = isinstance(source.sampler, Sized) and source.batch_size is not None
+        source = source.sampler if is_sampled else source.dataset
+    return len(source) if isinstance(source, Sized) else 0
 
 
 def _is_pair_of_lists(source: Any) -> bool:

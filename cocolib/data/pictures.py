@@ -62,11 +62,16 @@ def opened(path: Path) -> Iterator[Image.Image]:
 def header(path: Path) -> Header:
     """The header of a file, which must hold one image. Its pixels are read only if it is turned."""
     with opened(path) as picture:
-        has_frames = getattr(picture, "is_animated", False)
-        if has_frames and picture.format not in _FIRST_FRAME_IS_THE_PICTURE:
-            raise ValueError("it has several frames. Save each that you want as a file of its own.")
-        upright = ImageOps.exif_transpose(picture) if _is_turned(picture) else picture
-        return Header(_channels(picture), upright.size, has_sixteen_bits(picture))
+        return header_of(picture)
+
+
+def header_of(picture: Image.Image) -> Header:
+    """The header of a file that is open."""
+    has_frames = getattr(picture, "is_animated", False)
+    if has_frames and picture.format not in _FIRST_FRAME_IS_THE_PICTURE:
+        raise ValueError("it has several frames. Save each that you want as a file of its own.")
+    upright = ImageOps.exif_transpose(picture) if _is_turned(picture) else picture
+    return Header(_channels(picture), upright.size, has_sixteen_bits(picture))
 
 
 def _is_turned(picture: Image.Image) -> bool:

@@ -1,6 +1,7 @@
 """What the readers of archives, folders and objects share: their result, and a limit on size."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,14 @@ from cocolib.data.classes import Classes
 
 MOST_VALUES = 2**30
 """The limit on images x channels x height x width: 4 GB in memory."""
+
+NEARLY_BLACK = 0.1
+"""The share of white below which a data set's brightest pixel casts doubt on its scale."""
+
+STREAMING = (
+    "Or do not load it: holdout_bound, disagreement_bound, consistency, diagnose and the report "
+    "read a folder, a Dataset or a DataLoader of any size, a batch at a time."
+)
 
 
 class MissingSplit(ValueError):
@@ -39,6 +48,21 @@ def check_size(shape: Sequence[int], what: object, advice: str = "") -> None:
             f"{what} has {' x '.join(map(str, shape))} pixel values, and the limit is "
             f"{MOST_VALUES:,}. Use fewer or smaller images. {advice}".strip()
         )
+
+
+def check_brightness(brightest: float, sixteen_bits: bool) -> None:
+    """Refuse whole numbers whose white may not be their type's: 12 bits in 16, or 1 bit in 8."""
+    if not 0 < brightest < NEARLY_BLACK:
+        return
+    found = f"the brightest pixel is {brightest:.2g} of white"
+    white = 65535 if sixteen_bits else 255
+    is_mask = math.isclose(255 * brightest, 1, abs_tol=1e-5)
+    if sixteen_bits or is_mask:
+        raise ValueError(
+            f"{found}: {round(brightest * white):,} of {white:,}. If white is a lower number, the "
+            "images would be read too dark. Divide them by their own white, and give the floats."
+        )
+    warnings.warn(f"The images are read as they are, though {found}.", stacklevel=4)
 
 
 def is_hidden(path: Path) -> bool:

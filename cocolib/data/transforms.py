@@ -34,6 +34,7 @@ from cocolib.core.checks import choice
 from cocolib.core.contract.arrays import UNSIGNED, as_images, as_inputs, as_tensor, unit_scale
 from cocolib.core.seeds import generator, seeded
 from cocolib.data.elastic import Elastic as Elastic
+from cocolib.data.readers import check_size
 from cocolib.data.resampling import Draws, Fill, Warp, border, fill_levels, resample
 
 Transform = Callable[[Tensor], Tensor]
@@ -197,7 +198,7 @@ def apply(transform: Transform, images: Tensor, *, seed: int) -> Tensor:
     examples of any shape and type as they are, and must keep their shape. It gets batches of one,
     because torchvision's random transforms draw once for each call.
     """
-    (moved,) = _transformed(transform, [images], [len(images)], seed)
+    (moved,) = in_batches(transform, [images], len(images), seed=seed)
     return moved
 
 
@@ -206,13 +207,13 @@ def in_parts(
 ) -> Generator[Tensor, None, None]:
     """What `apply` gives for the pool's examples with these indices, a part at a time."""
     batches = (pool[part] for part in parts)
-    yield from _transformed(transform, batches, [len(part) for part in parts], seed)
+    yield from in_batches(transform, batches, sum(map(len, parts)), seed=seed)
 
 
-def _transformed(
-    transform: Transform, batches: Iterable[Tensor], sizes: list[int], seed: int
+def in_batches(
+    transform: Transform, batches: Iterable[Tensor], n: int, *, seed: int
 ) -> Iterator[Tensor]:
-    """Batches of these sizes, transformed as if they were one."""
+    """Batches that have n examples in all, transformed as if they were one."""
     if isinstance(transform, type) or not callable(transform):
         raise ValueError(
             f"transform must map images to images, as Rotation(0, 180) does; got {transform!r}"
@@ -220,12 +221,23 @@ def _transformed(
     if not isinstance(transform, Warp):
         yield from _by_any_callable(transform, batches, seed)
     elif type(transform).__call__ is Warp.__call__:
-        draws = [rows.split(sizes) for rows in transform.draw(sum(sizes), seed)]
-        for batch, *own_draws in zip(batches, *draws, strict=True):
-            yield transform.move(as_images(batch, channel_axis=1), tuple(own_draws))
-    else:  # a user's subclass, whose own __call__ draws for all the images at once
-        whole = torch.cat([as_images(batch, channel_axis=1) for batch in batches])
-        yield from transform(whole, seed=seed).split(sizes)
+        draws = transform.draw(n, seed)
+        done = 0
+        for batch in batches:
+            own_draws = tuple(rows[done : done + len(batch)] for rows in draws)
+            done += len(batch)
+            yield transform.move(as_images(batch, channel_axis=1), own_draws)
+    else:
+        yield from _by_own_call(transform, batches, n, seed)
+
+
+def _by_own_call(transform: Warp, batches: Iterable[Tensor], n: int, seed: int) -> Iterator[Tensor]:
+    """A user's subclass with a ``__call__`` of its own draws for all the images at once."""
+    held = []
+    for batch in batches:
+        check_size((n, *batch.shape[1:]), f"{transform!r} takes all the images at once, and so")
+        held.append(as_images(batch, channel_axis=1))
+    yield from transform(torch.cat(held), seed=seed).split([len(batch) for batch in held])
 
 
 def _by_any_callable(

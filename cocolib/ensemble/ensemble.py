@@ -25,6 +25,9 @@ from cocolib.ensemble.table import SignTable
 BALANCING_INPUTS = 128
 """How many inputs of a pool the networks are balanced on."""
 
+MOST_SIGNS = 2**30
+"""The limit on networks x inputs in one call of `Ensemble.signs`: 4 GB in memory."""
+
 
 class Ensemble:
     """Two-class networks, each a fixed function from inputs to +1 and -1.
@@ -197,7 +200,13 @@ class Ensemble:
 
     def signs(self, images: Any) -> Tensor:
         """Each network's class for each input: float32 ``(networks, inputs)`` on the CPU."""
-        return self.evaluate(torch.arange(len(self)), as_inputs(images)).float()
+        inputs = as_inputs(images)
+        if len(self) * len(inputs) > MOST_SIGNS:
+            raise ValueError(
+                f"{len(self):,} networks on {len(inputs):,} inputs give more signs than the limit "
+                f"of {MOST_SIGNS:,}. Ask for a part of the inputs at a time."
+            )
+        return self.evaluate(torch.arange(len(self)), inputs).float()
 
     def evaluate(self, networks: Tensor, inputs: Tensor) -> Tensor:
         """The signs, as int8, of the networks with these indices on inputs that are checked."""

@@ -17,13 +17,15 @@ from cocolib.core.devices import measuring
 from cocolib.core.estimate import Estimate
 from cocolib.core.rows import as_row
 from cocolib.core.seeds import derive
+from cocolib.core.spool import Spool
 from cocolib.data import transforms
+from cocolib.data.preprocessing import Preprocess
 from cocolib.data.transforms import Transform
 from cocolib.generalization.certificates.formulas import binomial
-from cocolib.generalization.trained import Preprocess, TrainedModel
+from cocolib.generalization.trained import TrainedModel
 
 _TAIL = 0.025  # on each side of an interval
-_MOST_FEATURES = 2**29  # images x a layer's values: 2 GB
+_MOST_FEATURES = 2**29  # images x a layer's values: a temporary file of 2 GB
 
 
 @dataclass(frozen=True)
@@ -131,13 +133,34 @@ class Baseline:
             model, images, device, preprocess=preprocess, channel_axis=channel_axis
         )
         self._layer = None if layer is None else str(layer)
-        answers = [self._answers(batch) for batch in self._model.batches()]
-        self._predictions = torch.cat([predictions for predictions, _ in answers])
-        self._features = torch.cat([features for _, features in answers])
-        self._mean_features = self._features.mean(0)
-        self._features_are_constant = agree(
-            self._features, self._features[:1], self._features, tolerance=1e-6
-        )
+        self._features = Spool()  # each batch's, under its number
+        self._read_as_they_are()
+
+    def _read_as_they_are(self) -> None:
+        """Note each image's class and features, and the features' mean."""
+        predictions: list[int] = []
+        total = torch.zeros((), dtype=torch.float64)
+        least = torch.tensor(math.inf)
+        most = torch.tensor(-math.inf)
+        for number, batch in enumerate(self._model.batches()):
+            top, features = self._answers(batch)
+            predictions += top.tolist()
+            self._check_room(self._model.stream.length or len(predictions), features)
+            self._features[number] = features
+            total = total + features.double().sum(0)
+            least = features.amin(0).minimum(least)
+            most = features.amax(0).maximum(most)
+        self._predictions = torch.tensor(predictions)
+        self._mean_features = (total / len(predictions)).float()
+        self._features_are_constant = agree(least, most, torch.cat([least, most]), tolerance=1e-6)
+
+    def _check_room(self, images: int, features: Tensor) -> None:
+        size = images * features.shape[1]
+        if self._layer is not None and size > _MOST_FEATURES:
+            raise ValueError(
+                f"layer {self._layer!r} gives {size:,} values on the images, and the limit is "
+                f"{_MOST_FEATURES:,}. Give fewer images, or a smaller layer."
+            )
 
     def _answers(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         """A batch's top classes, and the features whose similarity is measured."""
@@ -172,27 +195,19 @@ class Baseline:
             raise ValueError(f"layer {name!r} must run once in a pass; it ran {len(seen)} times")
         if not isinstance(seen[0], Tensor) or seen[0].shape[:1] != (rows[0],):
             raise ValueError(f"layer {name!r} must give a tensor with a row for each image")
-        features = seen[0][: len(batch)].reshape(len(batch), -1)
-        size = len(self._model) * features.shape[1]
-        if size > _MOST_FEATURES:
-            raise ValueError(
-                f"layer {name!r} gives {size:,} values on all the images, and the limit is "
-                f"{_MOST_FEATURES:,}. Give fewer images, or a smaller layer."
-            )
-        return outputs, features.cpu()
+        return outputs, seen[0][: len(batch)].reshape(len(batch), -1).cpu()
 
     def _draw(self, transform: Transform, seed: int) -> tuple[Tensor, Tensor]:
         """Each image's class after one draw of the transform, and its features' cosine."""
-        predictions = []
-        cosines = []
-        batches = self._model.transformed(transform, seed=seed)
-        for part, batch in zip(self._model.parts(), batches, strict=True):
+        predictions: list[int] = []
+        cosines: list[float] = []
+        for number, batch in enumerate(self._model.transformed(transform, seed=seed)):
             top, features = self._answers(batch)
-            before = (self._features[part] - self._mean_features).double()
+            before = (self._features[number] - self._mean_features).double()
             after = (features - self._mean_features).double()
-            predictions.append(top)
-            cosines.append(F.cosine_similarity(before, after, eps=1e-30))
-        return torch.cat(predictions), torch.cat(cosines)
+            predictions += top.tolist()
+            cosines += F.cosine_similarity(before, after, eps=1e-30).tolist()
+        return torch.tensor(predictions), torch.tensor(cosines, dtype=torch.float64)
 
     @measuring()
     def against(self, transform: Transform, *, draws: int = 1, seed: int = 0) -> Consistency:
@@ -251,12 +266,14 @@ def consistency(
     Args:
         model: The network, which is copied.
         images: Its inputs. With a transform of your own they may be any, such as a table's rows.
+            A data set, a ``DataLoader``, a ``Dataset`` or the path of a folder is read a batch at a
+            time, once for each pass.
         transform: One of `cocolib.transforms`, or a function of a batch of one input. That gets
             images with their channels first, and any other input as the network takes it.
         draws: How many times each image is transformed, if the transform is random.
         layer: A name from ``model.named_modules()``. The ``similarity`` is then that of its output.
-        preprocess: Applied to each batch after the transform and before the network, as
-            standardising is.
+        preprocess: Applied after the transform and before the network, as standardising is.
+            It may be timm's transform, or an image processor from Hugging Face.
         channel_axis: 1 or -1, for images whose shape leaves open where the channels are.
         seed: Decides the transform's draws.
         device: Where the network runs.

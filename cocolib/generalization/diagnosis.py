@@ -20,6 +20,7 @@ from cocolib.core.contract.copying import snapshot
 from cocolib.core.contract.outputs import agree, margins, outputs_of
 from cocolib.core.devices import measuring
 from cocolib.core.seeds import derive, generator
+from cocolib.data.preprocessing import Preprocess
 from cocolib.data.transforms import Rotation, Transform
 from cocolib.generalization import norms
 from cocolib.generalization.flatness import NoiseTrial
@@ -32,7 +33,7 @@ from cocolib.generalization.parameters import (
     state_of,
     values_of,
 )
-from cocolib.generalization.trained import Preprocess, TrainedModel
+from cocolib.generalization.trained import TrainedModel
 
 _DEGREES = 15
 _OF_THE_BOUND = "rho", "published_gap", "repaired_gap", "sharper_gap", "margin_error"
@@ -45,31 +46,41 @@ class Case:
     original: nn.Module
     """The caller's own network, which must not be run or changed."""
     model: TrainedModel
-    labels: Tensor
     initial: Mapping[str, Tensor] | None
     transform: Transform | None
     branches: str
     draws: int
     seed: int
 
-    @functools.cached_property
-    def outputs(self) -> Tensor:
-        return self.model.outputs()
+    @property
+    def labels(self) -> Tensor:
+        """The inputs' labels."""
+        return self.model.labels
 
     @functools.cached_property
+    def _answers(self) -> tuple[Tensor, Margins]:
+        return self.model.classes_and_margins()
+
+    @property
+    def predictions(self) -> Tensor:
+        """Each input's top class."""
+        return self._answers[0]
+
+    @property
     def margins(self) -> Margins:
-        return self.model.margins(self.outputs, self.labels)
+        """Each input's margin."""
+        return self._answers[1]
 
     @functools.cached_property
     def network(self) -> nn.Module:
         """A copy on the CPU, for the measures of its weights. It has none that cannot be seen."""
         network = snapshot(self.model.classifier.network).cpu()
-        check_weights_visible(network, self.model.inputs([0, -1]))
+        check_weights_visible(network, self.model.pair)
         return network
 
     @functools.cached_property
     def layers(self) -> norms.Layers:
-        return norms.Layers(self.network, self.model.inputs([0]))
+        return norms.Layers(self.network, self.model.pair[:1])
 
     @functools.cached_property
     def squared_norm(self) -> float:
@@ -164,21 +175,22 @@ def mixup(case: Case) -> float:
         raise NotApplicable("no class has two images")
     model = case.model
     rng = generator(case.seed, "mixup")
-    is_wrong = []
+    is_wrong: list[bool] = []
     for _ in range(case.draws):
         rings = [members[torch.randperm(len(members), generator=rng)] for members in classes]
         firsts = torch.cat(rings)
         seconds = torch.cat([ring.roll(1) for ring in rings])
         midpoints = map(_midpoints, model.batches(firsts), model.batches(seconds))
-        logits = torch.cat([model.classifier.logits(batch) for batch in midpoints])
-        is_wrong.append(margins(logits, case.labels[firsts]) <= 0)
-    return float(torch.cat(is_wrong).double().mean())
+        labels = case.labels[firsts].split(model.classifier.batch_size)
+        for batch, own_labels in zip(midpoints, labels, strict=True):
+            is_wrong += (margins(model.classifier.logits(batch), own_labels) <= 0).tolist()
+    return sum(is_wrong) / len(is_wrong)
 
 
 def _reads_grey_images(model: TrainedModel) -> bool:
     """Whether a channel axis, added to inputs of three axes, makes no difference to the network."""
     classifier = model.classifier
-    pair = model.inputs([0, -1])
+    pair = model.pair
     if pair.dim() != 3:
         return pair.dim() == 4
     try:
@@ -194,7 +206,7 @@ def _default_transform(model: TrainedModel) -> Transform:
     if not (model.axes == 4 or (model.axes == 3 and _reads_grey_images(model))):
         raise NotApplicable("the inputs are not known to be images, so it needs a `transform`")
     try:
-        model.standard_images([0])
+        model.check_are_images()
     except ValueError as error:
         raise NotApplicable(str(error)) from None
     return Rotation(-_DEGREES, _DEGREES)
@@ -205,12 +217,12 @@ def augmentation(case: Case) -> float:
     """How often `transform` changes an image's class. By default it turns by up to 15°."""
     model = case.model
     transform = _default_transform(model) if case.transform is None else case.transform
-    before = model.classifier.convention.head.logits(case.outputs).argmax(1)
-    draws = []
+    before = case.predictions
+    predictions: list[int] = []
     for index in range(case.draws):
-        batches = model.transformed(transform, seed=derive(case.seed, "draw", index))
-        draws.append(torch.cat([model.classifier.logits(batch).argmax(1) for batch in batches]))
-    after = torch.stack(draws)
+        for batch in model.transformed(transform, seed=derive(case.seed, "draw", index)):
+            predictions += model.classifier.logits(batch).argmax(1).tolist()
+    after = torch.tensor(predictions).view(case.draws, -1)
     if (before == before[0]).all() and (after == before).all():
         raise NotApplicable("the network gives every image one class")
     return float((after != before).double().mean())
@@ -227,7 +239,7 @@ def _chosen(only: str | Iterable[str] | None) -> list[str]:
 def diagnose(
     model: nn.Module,
     images: Any,
-    labels: Any,
+    labels: Any = None,
     *,
     initial: Initial | None = None,
     only: str | Iterable[str] | None = None,
@@ -245,7 +257,9 @@ def diagnose(
 
     Args:
         model: The network, which is copied.
-        images: The inputs that it was trained on. Rows of a table and sequences work too.
+        images: The inputs that it was trained on. Rows of a table and sequences work too. A data
+            set, a ``DataLoader``, a ``Dataset`` or the path of a folder comes with no `labels`, and
+            is read a batch at a time, as often as the measures need.
         labels: Numbers of outputs.
         initial: The network before training, or a copy of its ``state_dict``, for ``distance``.
         only: The names of the measures to take.
@@ -253,7 +267,7 @@ def diagnose(
         draws: How often a random measure uses each image. ``flatness`` uses 4,000 at most.
         branches: Where branches join, the two products of norms take the ``sum`` of theirs, or
             the ``product`` of the layers of all of them.
-        preprocess: Applied to each batch after the transform and before the network.
+        preprocess: Applied after the transform and before the network.
         channel_axis: 1 or -1, for images whose shape leaves open where the channels are.
         seed: Decides the draws of the random measures.
         device: Where the network runs.
@@ -265,11 +279,18 @@ def diagnose(
     ([4.0, 3.1, 5.0], 'no class has two images')
     """
     names = _chosen(only)
-    trained = TrainedModel(model, images, device, preprocess=preprocess, channel_axis=channel_axis)
+    trained = TrainedModel(
+        model,
+        images,
+        device,
+        labels=labels,
+        labelled=True,
+        preprocess=preprocess,
+        channel_axis=channel_axis,
+    )
     case = Case(
         original=model,
         model=trained,
-        labels=trained.class_numbers(labels),
         initial=None if initial is None else state_of(initial),
         transform=transform,
         branches=choice("branches", branches, norms.BRANCHES),
@@ -288,7 +309,9 @@ def diagnose(
     return row
 
 
-def every_measure(model: nn.Module, images: Any, labels: Any, **options: Any) -> dict[str, Any]:
+def every_measure(
+    model: nn.Module, images: Any, labels: Any = None, **options: Any
+) -> dict[str, Any]:
     """A row for an experiment: `diagnose`, any norm bound, and a line for each that is missing.
 
     The options are those of `diagnose`.

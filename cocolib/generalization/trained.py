@@ -5,25 +5,23 @@ and then the network. All three run a batch at a time, so that no copy of the wh
 """
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any, cast
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from cocolib.core.contract.arrays import UNSIGNED, as_images, as_inputs, find_channel_axis
+from cocolib.core.contract.arrays import UNSIGNED, as_images, find_channel_axis
 from cocolib.core.contract.calling import Layout, channel_axis_for
 from cocolib.core.contract.classifier import Classifier
 from cocolib.core.contract.labels import class_numbers
-from cocolib.core.contract.outputs import agree
+from cocolib.core.contract.streams import Batch, pair_of, pieces, rebatched, with_progress
 from cocolib.core.devices import measuring
-from cocolib.core.seeds import seeded
-from cocolib.data import transforms
+from cocolib.data import preprocessing, transforms
+from cocolib.data.preprocessing import Preprocess
+from cocolib.data.sources import open_stream
 from cocolib.data.transforms import Transform
 from cocolib.generalization.margins import Margins
-
-Preprocess = Callable[[Tensor], Tensor]
-"""A function from a batch of pixels to the batch that a network takes."""
 
 
 class TrainedModel:
@@ -31,14 +29,17 @@ class TrainedModel:
 
     Args:
         model: The network.
-        inputs: Its inputs, or those of `preprocess`.
+        inputs: Its inputs, or those of `preprocess`, in any form that `open_stream` takes.
         device: Where the network runs.
-        preprocess: Applied to each batch after any transform, and before the network.
+        labels: Those of an array of inputs.
+        labelled: Whether labels are needed.
+        preprocess: Applied after any transform, and before the network.
         channel_axis: 1 or -1, for images whose shape leaves open where the channels are.
 
     Attributes:
-        given: The inputs as they were given.
+        stream: The inputs as they were given.
         classifier: The copy of the network.
+        pair: Two of the inputs, as the network gets them.
     """
 
     @measuring()
@@ -48,66 +49,89 @@ class TrainedModel:
         inputs: Any,
         device: str | torch.device,
         *,
+        labels: Any = None,
+        labelled: bool = False,
         preprocess: Preprocess | None = None,
         channel_axis: int | None = None,
     ) -> None:
-        self.given = as_inputs(inputs)
-        self._preprocess = preprocess
+        self.stream = open_stream(inputs, labels, labelled=labelled, preprocess=preprocess)
+        ends = self.stream.ends()
+        self._first = ends[0]
         self._stated_axis = channel_axis
-        if channel_axis is not None and self.given.dim() == 4:
-            find_channel_axis(self.given.shape, channel_axis)  # refuses a value that is no axis
-        ends = self.given[[0, -1]]
+        if channel_axis is not None and self._first.dim() == 4:
+            find_channel_axis(self._first.shape, channel_axis)  # refuses a value that is no axis
+        self._pixel_axis = self.stream.channel_axis or channel_axis
+        self._preprocess = None
         if preprocess is not None:
-            _check_preprocess(preprocess, ends)
-            ends = _preprocessed(preprocess, ends)
-        self.classifier = Classifier(model, ends, device)
+            self._preprocess = preprocessing.reading_of(preprocess, ends, self._pixel_axis)
+            ends = [self._preprocess(single) for single in ends]
+        pair = pair_of(ends)
+        self.classifier = Classifier(model, pair, device)
+        self.pair = self.classifier.prepare(pair)
+        if labelled:
+            self.stream.check_classes(self.classifier.classes)
 
     def __len__(self) -> int:
-        return len(self.given)
+        return len(self.stream)
 
-    def parts(self, indices: Tensor | None = None) -> tuple[Tensor, ...]:
-        """These indices, or those of all the inputs, cut into batches."""
-        indices = torch.arange(len(self)) if indices is None else indices
-        return indices.split(self.classifier.batch_size)
+    @functools.cached_property
+    def labels(self) -> Tensor:
+        """The inputs' labels, as numbers of the network's outputs."""
+        labels = self.stream.labels()
+        return class_numbers(labels, len(labels), self.classifier.classes)
 
-    def inputs(self, indices: Tensor | list[int]) -> Tensor:
-        """The inputs with these indices, as the network gets them."""
-        return self._for_network(self._pixels(indices))
+    def input(self, index: int) -> Tensor:
+        """One input as the network gets it, in a batch of its own."""
+        (batch,) = self.batches(torch.tensor([index]))
+        return batch
 
     def batches(self, indices: Tensor | None = None) -> Iterator[Tensor]:
         """The inputs with these indices, or all of them, in batches as the network gets them."""
-        return map(self.inputs, self.parts(indices))
+        batches = self._for_network(self._pixels(indices))
+        if indices is None:
+            batches = self._with_progress(batches)
+        return (batch.inputs for batch in batches)
 
     def outputs(self) -> Tensor:
         """What the network returns for every input, shaped (inputs, outputs)."""
         return torch.cat([self.classifier.outputs(batch) for batch in self.batches()])
 
-    def class_numbers(self, labels: Any) -> Tensor:
-        """The inputs' labels, as numbers of the network's outputs."""
-        return class_numbers(labels, len(self), self.classifier.classes)
-
     def margins(self, outputs: Tensor, labels: Tensor) -> Margins:
         """The margins that go with some of the network's outputs."""
         return Margins.of(outputs, self.classifier.convention.head, labels)
 
+    def classes_and_margins(self) -> tuple[Tensor, Margins]:
+        """Every input's top class and its margin, by one pass that keeps no outputs."""
+        head = self.classifier.convention.head
+        classes: list[int] = []
+        rows: list[list[float]] = []
+        for inputs, labels in self._with_progress(self._for_network(self._pixels(None))):
+            labels = class_numbers(labels, len(inputs), self.classifier.classes)
+            outputs = self.classifier.outputs(inputs)
+            found = self.margins(outputs, labels)
+            classes += head.logits(outputs).argmax(1).tolist()
+            rows += torch.stack([found.values, found.least, found.most], 1).tolist()
+        return torch.tensor(classes), Margins(*torch.tensor(rows, dtype=torch.float64).T)
+
     @property
     def axes(self) -> int:
         """How many axes a batch has when it is transformed."""
-        return self._pixels([0]).dim()
+        return self._as_pixels(self._first).dim()
 
     @functools.cached_property
     def channel_axis(self) -> int:
         """Where a batch of four axes has its channels when it is transformed: 1 or 3."""
         if self._preprocess is not None:
-            return find_channel_axis(self.given.shape, self._stated_axis)
+            return find_channel_axis(self._first.shape, self._pixel_axis)
         return self.network_channel_axis()
 
     def network_channel_axis(self) -> int:
         """Where a batch of four axes has its channels when the network gets it: 1 or 3."""
         if self.classifier.convention.layout is not Layout.AS_GIVEN:
             return 1
-        ends = self.inputs([0, -1]).to(self.classifier.device)
-        return channel_axis_for(self.classifier.network, ends, self._stated_axis)
+        stated = self._pixel_axis if self._preprocess is None else self._stated_axis
+        pair = self.pair.to(self.classifier.device)
+        return channel_axis_for(self.classifier.network, pair, stated)
 
     def transformed(self, transform: Transform, *, seed: int) -> Iterator[Tensor]:
         """The `batches`, with each input transformed by a draw of its own.
@@ -115,38 +139,51 @@ class TrainedModel:
         The library's transforms see standard images. Any other sees images with their channels
         first, and other inputs as they are.
         """
-        like = self._pixels([0])
+        like = self._as_pixels(self._first)
         is_ours = isinstance(transform, transforms.Warp)
         if is_ours and like.dim() not in (3, 4):
             raise ValueError(
                 f"{transform!r} moves the pixels of images, but each input is shaped "
                 f"{tuple(like.shape[1:])}. Give a transform of your own, or images."
             )
-        pool = _OnDemand(self.standard_images if is_ours else self._channels_first)
-        for moved in transforms.in_parts(transform, cast(Tensor, pool), self.parts(), seed=seed):
-            if is_ours:
-                moved = _from_unit_scale(moved, like.dtype)
-            yield self._for_network(self._restored(moved, like))
+        parts = (self._channels_first(part.inputs) for part in self._pixels(None))
+        moved = transforms.in_batches(transform, parts, len(self), seed=seed)
+        if is_ours:
+            moved = (_from_unit_scale(part, like.dtype) for part in moved)
+        restored = (Batch(self._restored(part, like), None) for part in moved)
+        return (batch.inputs for batch in self._with_progress(self._for_network(restored)))
 
-    def _pixels(self, indices: Tensor | list[int]) -> Tensor:
-        """Some inputs in the form that `preprocess` takes or, without one, the network."""
-        given = self.given[indices]
+    def check_are_images(self) -> None:
+        """Refuse inputs that the library's transforms cannot read as images."""
+        as_images(self._channels_first(self._as_pixels(self._first)), channel_axis=1)
+
+    def _as_pixels(self, given: Tensor) -> Tensor:
+        """Inputs in the form that `preprocess` takes or, without one, the network."""
         return given if self._preprocess is not None else self.classifier.prepare(given)
 
-    def _for_network(self, pixels: Tensor) -> Tensor:
-        if self._preprocess is None:
-            return pixels
-        return self.classifier.prepare(_preprocessed(self._preprocess, pixels))
+    def _pixels(self, indices: Tensor | None) -> Iterator[Batch]:
+        """The examples with these indices, or all, in that form. No part is longer than a batch."""
+        size = self.classifier.batch_size
+        parts = self.stream.parts(indices)
+        if self._preprocess is not None:
+            return (piece for part in parts for piece in pieces(part, size))
+        return (Batch(self._as_pixels(inputs), labels) for inputs, labels in rebatched(parts, size))
 
-    def _channels_first(self, indices: Tensor | list[int]) -> Tensor:
-        pixels = self._pixels(indices)
+    def _for_network(self, parts: Iterable[Batch]) -> Iterator[Batch]:
+        """Pixels as the network's inputs, in batches that do not depend on the parts."""
+        preprocess = self._preprocess
+        if preprocess is not None:
+            prepare = self.classifier.prepare
+            parts = (Batch(prepare(preprocess(pixels)), labels) for pixels, labels in parts)
+        return rebatched(parts, self.classifier.batch_size)
+
+    def _with_progress(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        return with_progress(batches, self.stream.length)
+
+    def _channels_first(self, pixels: Tensor) -> Tensor:
         if pixels.dim() != 4:
             return pixels
         return pixels.movedim(self.channel_axis, 1).contiguous()
-
-    def standard_images(self, indices: Tensor | list[int]) -> Tensor:
-        """The inputs with these indices, as the library's transforms see them."""
-        return as_images(self._channels_first(indices), channel_axis=1)
 
     def _restored(self, moved: Tensor, like: Tensor) -> Tensor:
         """Transformed inputs in the layout and the type that they had before."""
@@ -157,17 +194,9 @@ class TrainedModel:
             )
         if like.dim() == 4:
             moved = moved.movedim(1, self.channel_axis).contiguous()
-        return moved.reshape(-1, *like.shape[1:]).to(like.dtype)
-
-
-class _OnDemand:
-    """Stands in for a tensor whose rows are made when they are asked for."""
-
-    def __init__(self, rows: Callable[[Tensor], Tensor]) -> None:
-        self._rows = rows
-
-    def __getitem__(self, indices: Tensor) -> Tensor:
-        return self._rows(indices)
+        elif moved.dim() > like.dim():  # our transforms add an axis for the channel
+            moved = moved[:, 0]
+        return moved.to(like.dtype)
 
 
 def _from_unit_scale(images: Tensor, dtype: torch.dtype) -> Tensor:
@@ -175,31 +204,3 @@ def _from_unit_scale(images: Tensor, dtype: torch.dtype) -> Tensor:
     if dtype in UNSIGNED:
         return (images.clamp(0, 1) * torch.iinfo(dtype).max).round().to(dtype)
     return images > 0.5 if dtype == torch.bool else images
-
-
-def _preprocessed(preprocess: Preprocess, pixels: Tensor) -> Tensor:
-    result = preprocess(pixels.clone())
-    if not isinstance(result, Tensor) or result.shape[:1] != pixels.shape[:1]:
-        raise ValueError(
-            f"preprocess must return a tensor with a row for each input; got {result!r:.80}"
-        )
-    return as_inputs(result, "the preprocessed inputs")
-
-
-def _check_preprocess(preprocess: Preprocess, pair: Tensor) -> None:
-    """Refuse bytes, whose scale is open, and a `preprocess` that is no function of one input."""
-    if isinstance(preprocess, type) or not callable(preprocess):
-        raise ValueError(f"preprocess must be a function of a batch; got {preprocess!r}")
-    if pair.dtype in UNSIGNED:
-        raise ValueError(
-            f"the images are {pair.dtype}, and preprocess may expect them as they are or from 0 "
-            "to 1. Give them as floats on the scale that it expects, as in images / 255."
-        )
-    with seeded(0, "preprocess"):
-        together = _preprocessed(preprocess, pair)
-        apart = torch.cat([_preprocessed(preprocess, single) for single in pair.split(1)])
-    if together.shape != apart.shape or not agree(together, apart, together):
-        raise ValueError(
-            "preprocess must treat each input by itself, and in the same way every time. Give it "
-            "fixed statistics in place of the batch's, and leave out any random step."
-        )

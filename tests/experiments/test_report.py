@@ -76,7 +76,7 @@ def test_a_sweep_over_checkpoints_reads_each_file_and_notices_a_new_one(tmp_path
     [
         ({"model": "resnet18"}, "file.py:name or module:name"),
         ({"weights": "absent.pt"}, "there is no file"),
-        ({"preprocess": lambda images: {"pixel_values": images}}, "must return a tensor"),
+        ({"preprocess": lambda images: {"images": images}}, "must return a tensor"),
         ({"model": nn.Conv2d(3, 1, 1)}, "fails on inputs of"),
     ],
 )

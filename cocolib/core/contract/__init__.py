@@ -6,7 +6,7 @@ and the way on. The manual's page "What the library accepts" has the rules as on
 ============  ======================================================================
 `arrays`      Numbers of any origin as tensors, and images in one standard form
 `labels`      Labels as the numbers of a network's outputs
-`streams`     Examples a batch at a time, from arrays, a DataLoader or a Dataset
+`streams`     Examples that are read a part at a time
 `networks`    What a network must be, and which of its parts are frozen
 `copying`     A copy of a network that shares nothing with it
 `outputs`     One set of logits, out of whatever a network returns

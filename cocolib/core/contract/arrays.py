@@ -1,6 +1,7 @@
 """Numbers of any origin as tensors, and images in one standard form."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,10 @@ def as_tensor(values: Any, what: str) -> Tensor:
 
 def as_array(values: Any, what: str) -> np.ndarray:
     """The values as a NumPy array, which may hold text. Anything that is no array is refused."""
-    if isinstance(values, DataLoader | Dataset):
-        kind = "DataLoader" if isinstance(values, DataLoader) else "Dataset"
-        raise ValueError(f"{what} must be a tensor or an array, but a torch {kind} was given")
+    if is_lazy(values):
+        raise _must_be_held(what, "a DataLoader" if isinstance(values, DataLoader) else "a Dataset")
+    if isinstance(values, str | os.PathLike) and os.path.isdir(values):
+        raise _must_be_held(what, "a folder")
     if hasattr(values, "images") and hasattr(values, "labels"):
         raise ValueError(f"{what} is a whole data set. Give its .images and its .labels apart.")
     if isinstance(values, list | tuple):
@@ -53,6 +55,24 @@ def as_array(values: Any, what: str) -> np.ndarray:
         odd = array.flat[is_text.index(False)]
         raise ValueError(f"{what} mix text with other values, such as {odd!r}. Is one missing?")
     return np.array(array.tolist())
+
+
+def is_lazy(source: Any) -> bool:
+    """Whether this is a ``DataLoader``, or a data set that makes its items when they are asked for.
+
+    Hugging Face's data sets are such, though they are no torch ``Dataset``.
+    """
+    if isinstance(source, DataLoader | Dataset):
+        return True
+    is_container = isinstance(source, Sequence | Mapping) or hasattr(source, "__array__")
+    return isinstance(source, Sized) and hasattr(source, "__getitem__") and not is_container
+
+
+def _must_be_held(what: str, given: str) -> ValueError:
+    return ValueError(
+        f"{what} must be a tensor or an array, but {given} was given. This function needs all its "
+        "examples in memory: read them with load_dataset, and give its .images and .labels."
+    )
 
 
 def _is_list_of_tensors(values: Any) -> bool:

@@ -8,11 +8,10 @@ from torch import Tensor, nn
 from cocolib.core.contract.calling import Convention
 from cocolib.core.contract.copying import snapshot
 from cocolib.core.contract.outputs import agree, outputs_of
+from cocolib.core.contract.streams import batch_size_for
 from cocolib.core.devices import measuring, resolve_device
 from cocolib.core.seeds import seeded
 
-_MOST_INPUTS = 256  # in a batch
-_MOST_VALUES = 2**22  # in a batch
 _NEAR_TIE = 0.01  # as a share of the outputs' size
 _NEAR_TIE_ROUNDINGS = 16  # or in units of their last digit, if that is more
 
@@ -74,7 +73,7 @@ class Classifier:
             witnesses = self.prepare(inputs[[0, -1]]).to(self.device)
             self._function = FixedFunction(self.network, witnesses)
             self._function(witnesses)
-        self.batch_size = min(_MOST_INPUTS, 1 + _MOST_VALUES // inputs[0].numel())
+        self.batch_size = batch_size_for(inputs)
 
     @property
     def classes(self) -> int:

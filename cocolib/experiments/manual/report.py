@@ -18,11 +18,12 @@ from cocolib.core.seeds import derive, generator, seeded
 from cocolib.core.weights import standard as standard_weights
 from cocolib.data import transforms
 from cocolib.data.datasets import Dataset, MissingSplit, load_dataset
+from cocolib.data.preprocessing import Preprocess
 from cocolib.experiments.shared import unseen
 from cocolib.generalization.certificates import holdout_bound
 from cocolib.generalization.consistency import Baseline, Consistency
 from cocolib.generalization.diagnosis import MEASURES, every_measure
-from cocolib.generalization.trained import Preprocess, TrainedModel
+from cocolib.generalization.trained import TrainedModel
 from cocolib.models import fingerprints
 from cocolib.workflow import base
 from cocolib.workflow.base import (

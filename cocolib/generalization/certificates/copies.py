@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from cocolib.core.contract.arrays import UNSIGNED, has_channels_last, unit_scale
+from cocolib.core.contract.streams import Stream, with_progress
 
 _VALUES_AT_ONCE = 2**22
 
@@ -21,11 +22,19 @@ def input_keys(inputs: Tensor) -> Tensor:
     """A 64-bit digest of each input. An image has one key as bytes or floats, in either layout."""
     step = max(1, _VALUES_AT_ONCE // inputs[0].numel())
     digests = [
-        hashlib.sha256(row.tobytes()).digest()[:8]
+        hashlib.sha256(row).digest()[:8]
         for part in inputs.split(step)
         for row in _standard_rows(part)
     ]
     return torch.from_numpy(np.frombuffer(b"".join(digests), dtype="<i8").copy())
+
+
+def stream_keys(stream: Stream) -> Tensor:
+    """The `input_keys` of a whole stream."""
+    keys: list[int] = []
+    for part in with_progress(stream.parts(), stream.length):
+        keys += input_keys(part.inputs).tolist()
+    return torch.tensor(keys)
 
 
 def _standard_rows(inputs: Tensor) -> np.ndarray:
@@ -35,7 +44,7 @@ def _standard_rows(inputs: Tensor) -> np.ndarray:
         inputs = unit_scale(inputs) + 0.0  # which turns -0.0 into 0.0
     else:
         inputs = inputs.long()
-    return inputs.reshape(len(inputs), -1).numpy()
+    return inputs.reshape(len(inputs), -1).contiguous().numpy()
 
 
 def is_repeat(*columns: Tensor) -> Tensor:

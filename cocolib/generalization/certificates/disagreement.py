@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from cocolib.core.checks import probability, whole_number
-from cocolib.core.contract.streams import batches
+from cocolib.core.contract.streams import Stream, pair_of
+from cocolib.data.preprocessing import Preprocess
+from cocolib.data.sources import network_inputs, one_pass
 from cocolib.generalization.certificates.copies import input_keys, is_repeat
 from cocolib.generalization.certificates.formulas import percent
 from cocolib.generalization.certificates.guarantee import Guarantee, copies_line
@@ -45,6 +47,9 @@ class DisagreementBound(Guarantee):
             f"or {which}. An overlap with a training set of your own cannot be seen.",
         ]
 
+    def _preprocessed(self, images: Any, labels: Any, preprocess: Preprocess) -> Stream:
+        return network_inputs(images, labelled=False, preprocess=preprocess)
+
     def _recomputed(self, images: Any, labels: Any, device: str | torch.device) -> float:
         again = disagreement_bound(
             self.model,
@@ -68,6 +73,7 @@ def disagreement_bound(
     delta: float = 0.01,
     recipes: int = 1,
     independent: bool = False,
+    preprocess: Preprocess | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
 ) -> DisagreementBound:
@@ -81,13 +87,15 @@ def disagreement_bound(
         model: Any trained network, which takes the same inputs as the reference's.
         reference: A result of `progressive_bound`, `certify` or `holdout_bound`.
         unlabelled: Inputs that neither model has met, from the same distribution as the sample. A
-            data set, a ``DataLoader`` or a ``Dataset`` serves too, and its labels are not read.
+            data set, a ``DataLoader``, a ``Dataset`` or the path of a folder serves too. It is
+            read once, a batch at a time, and any labels are ignored.
         delta: The probability that the bound on the disagreement may fail. The result's
             ``delta`` adds the reference's.
         recipes: If these inputs chose the model from several candidates, their number.
         independent: Whether inputs that repeat one another, or the sample's, are independent draws,
             as in a small table. By default the bound also holds if they were repeated, and an
             overlap with the sample is refused.
+        preprocess: From pixels to the inputs of both models.
         seed: Seeds the draws of a reference that is a random mixture.
         device: Where to run the models.
 
@@ -103,20 +111,20 @@ def disagreement_bound(
     whole_delta = probability(reference.delta + delta, "the reference's delta plus delta")
     recipes = whole_number(recipes, "recipes")
     seed = whole_number(seed, "seed", least=0)
-    predictors: list[Predictor] = []
-    parts = []
-    for inputs, _ in batches(unlabelled, labelled=False):
-        keys = input_keys(inputs)
-        if not independent:
-            _check_no_overlap(keys, reference)
-        predictors = predictors or [
-            Predictor(model, inputs, device, seed=seed + 1),
-            Predictor(reference.model, inputs, device, seed=seed),
-        ]
-        ours, theirs = (predictor.classes(inputs) for predictor in predictors)
-        parts.append((ours != theirs, keys))
-    differs, keys = (torch.cat(column) for column in zip(*parts, strict=True))
-    tally = Tally.of(differs, is_repeat(keys), independent=independent)
+    stream = network_inputs(unlabelled, labelled=False, preprocess=preprocess)
+    pair = pair_of(stream.ends())
+    ours = Predictor(model, pair, device, seed=seed + 1)
+    theirs = Predictor(reference.model, pair, device, seed=seed)
+    sample_keys = set() if independent else set(reference._keys.tolist())
+    key_list: list[int] = []
+    differs: list[bool] = []
+    for inputs, _ in one_pass(stream):
+        new_keys = input_keys(inputs).tolist()
+        _check_no_overlap(new_keys, sample_keys)
+        key_list += new_keys
+        differs += (ours.classes(inputs) != theirs.classes(inputs)).tolist()
+    keys = torch.tensor(key_list)
+    tally = Tally.of(torch.tensor(differs), is_repeat(keys), independent=independent)
     return DisagreementBound(
         bound=min(1.0, reference.bound + tally.bound(delta / recipes)),
         disagreements=tally.mistakes,
@@ -125,7 +133,7 @@ def disagreement_bound(
         recipes=recipes,
         copies=tally.copies,
         seed=seed,
-        model=predictors[0].model(),
+        model=ours.model(),
         reference=reference,
         _keys=keys,
     )
@@ -139,8 +147,8 @@ def _check_reference(reference: object) -> None:
         )
 
 
-def _check_no_overlap(keys: Tensor, reference: Guarantee) -> None:
-    shared = int(torch.isin(keys, reference._keys).sum())
+def _check_no_overlap(keys: list[int], sample_keys: set[int]) -> None:
+    shared = sum(key in sample_keys for key in keys)
     if shared:
         raise ValueError(
             f"the unlabelled inputs overlap the reference's sample: at least {shared:,} are in "

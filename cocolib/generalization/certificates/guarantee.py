@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from cocolib.core import weights
 from cocolib.core.contract.copying import snapshot
 from cocolib.core.contract.networks import check_factory, refresh
+from cocolib.core.contract.streams import Stream
+from cocolib.data.preprocessing import Preprocess
 from cocolib.generalization.certificates.formulas import percent
 from cocolib.generalization.certificates.mixture import Mixture
 
@@ -46,16 +48,29 @@ class Guarantee:
         """The bound that the model's answers on these data give."""
         raise NotImplementedError
 
+    def _preprocessed(self, images: Any, labels: Any, preprocess: Preprocess) -> Stream:
+        """The data as the model's inputs, for a guarantee that can be made with a `preprocess`."""
+        raise ValueError(f"a {type(self).__name__} is made with no preprocess, and checked so too")
+
     def check(
-        self, images: Any, labels: Any = None, *, device: str | torch.device = "auto"
+        self,
+        images: Any,
+        labels: Any = None,
+        *,
+        preprocess: Preprocess | None = None,
+        device: str | torch.device = "auto",
     ) -> bool:
         """Count again on the same data, and confirm that the count supports the bound.
 
         This cannot show how the model was trained, or that the data are independent draws.
+        Give it the `preprocess` that the guarantee was made with, if there was one.
 
         Returns:
             True. If the data are others, or the bound does not follow, a ValueError says so.
         """
+        if preprocess is not None:
+            images = self._preprocessed(images, labels, preprocess)
+            labels = None
         found = self._recomputed(images, labels, device)
         if found > self.bound + _ROUNDING:
             raise ValueError(

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from cocolib.core.checks import probability, whole_number
-from cocolib.core.contract.streams import batches
+from cocolib.core.contract.streams import Stream, pair_of
+from cocolib.data.preprocessing import Preprocess
+from cocolib.data.sources import network_inputs, one_pass
 from cocolib.generalization.certificates.copies import input_keys, is_repeat
 from cocolib.generalization.certificates.guarantee import Guarantee, copies_line
 from cocolib.generalization.certificates.mixture import Mixture
@@ -41,6 +43,9 @@ class HoldoutBound(Guarantee):
             f"interest, and had no part in training or choosing {which}.",
         ]
 
+    def _preprocessed(self, images: Any, labels: Any, preprocess: Preprocess) -> Stream:
+        return network_inputs(images, labels, labelled=True, preprocess=preprocess)
+
     def _recomputed(self, images: Any, labels: Any, device: str | torch.device) -> float:
         again = holdout_bound(
             self.model,
@@ -65,6 +70,7 @@ def holdout_bound(
     delta: float = 0.05,
     recipes: int = 1,
     independent: bool = False,
+    preprocess: Preprocess | None = None,
     device: str | torch.device = "auto",
 ) -> HoldoutBound:
     """Bound a classifier's true error by its errors on examples that it has never seen.
@@ -73,13 +79,15 @@ def holdout_bound(
 
     Args:
         model: Any trained network.
-        images: Its inputs. Or, with no `labels`, a data set, a ``DataLoader`` or a ``Dataset`` of
-            pairs, which is read a batch at a time.
+        images: Its inputs. Or, with no `labels`, a data set, a ``DataLoader``, a ``Dataset`` or
+            the path of a folder of class folders. Those are read once, a batch at a time.
         labels: For each input, the number of the output that should be largest.
         delta: The probability that the bound may fail.
         recipes: If these examples chose the model from several candidates, their number.
         independent: Whether any exact copies among the examples are independent draws, as in a
             small table. By default the bound also holds if the data were repeated.
+        preprocess: From pixels to the model's inputs, such as timm's transform or an image
+            processor. The bound is for the model on its results.
         device: Where to run the model.
 
     >>> scores = torch.tensor([[2.0, 1.0], [0.0, 3.0], [5.0, 4.0]])
@@ -89,15 +97,16 @@ def holdout_bound(
     """
     delta = probability(delta)
     recipes = whole_number(recipes, "recipes")
-    predictor = None
-    parts = []
-    for inputs, classes in batches(images, labels, labelled=True):
+    stream = network_inputs(images, labels, labelled=True, preprocess=preprocess)
+    predictor = Predictor(model, pair_of(stream.ends()), device)
+    stream.check_classes(predictor.outputs)
+    rows = []  # as plain numbers, since small tensors between large ones would fragment memory
+    for inputs, classes in one_pass(stream):
         assert classes is not None
-        predictor = predictor or Predictor(model, inputs, device)
-        parts.append((predictor.is_wrong(inputs, classes), input_keys(inputs), classes))
-    assert predictor is not None
-    is_wrong, keys, classes = (torch.cat(column) for column in zip(*parts, strict=True))
-    tally = Tally.of(is_wrong, is_repeat(keys, classes), independent=independent)
+        columns = predictor.is_wrong(inputs, classes), input_keys(inputs), classes
+        rows += torch.stack(columns, 1).tolist()
+    is_wrong, keys, classes = torch.tensor(rows).T.contiguous()
+    tally = Tally.of(is_wrong.bool(), is_repeat(keys, classes), independent=independent)
     return HoldoutBound(
         bound=tally.bound(delta / recipes),
         errors=tally.mistakes,
@@ -106,5 +115,5 @@ def holdout_bound(
         recipes=recipes,
         copies=tally.copies,
         model=predictor.model(),
-        _keys=keys,
+        _keys=keys.clone(),
     )

@@ -26,9 +26,14 @@ class Predictor:
         self._classifiers = [Classifier(network, inputs, device) for network in networks]
         self._rng = generator(seed, "mixture")
 
+    @property
+    def outputs(self) -> int:
+        """How many classes every one of the networks has."""
+        return min(classifier.classes for classifier in self._classifiers)
+
     def check_labels(self, labels: Tensor) -> None:
         """Refuse a label that numbers no output."""
-        class_numbers(labels, len(labels), min(each.classes for each in self._classifiers))
+        class_numbers(labels, len(labels), self.outputs)
 
     def classes(self, inputs: Tensor) -> Tensor:
         """The class that each input gets when it is alone."""

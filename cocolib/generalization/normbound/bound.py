@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from cocolib.core.contract.copying import snapshot
 from cocolib.core.contract.outputs import agree
 from cocolib.core.devices import measuring
-from cocolib.generalization.certificates.copies import input_keys, is_repeat
+from cocolib.data.preprocessing import Preprocess
+from cocolib.generalization.certificates.copies import is_repeat, stream_keys
 from cocolib.generalization.normbound.capacity import Capacity
 from cocolib.generalization.normbound.dataflow import LAYERS, Operation, chain_of
 from cocolib.generalization.normbound.graph import LayeredGraph
-from cocolib.generalization.trained import Preprocess, TrainedModel
+from cocolib.generalization.trained import TrainedModel
 
 _TRACED = 8  # images whose chains are compared with their scores
 
@@ -113,18 +114,18 @@ class _Architecture:
         self._pixels = self._number_pixels()
         self.graph, self.data_term, self.capacity = self.on(torch.arange(len(model)))
         no_energy = torch.zeros(int(self._pixels.max()) + 1, dtype=torch.float64)
-        other = LayeredGraph(self._chain_at(-1), self._pixels, no_energy)
+        other = LayeredGraph(self._chain_at(len(model) - 1), self._pixels, no_energy)
         if (other.gain, other.norms) != (self.graph.gain, self.graph.norms):
             raise ValueError(
                 "the model's weights or factors change with the image, so it has no norm"
             )
 
     def _chain_at(self, index: int) -> list[Operation]:
-        return chain_of(self._network, self._model.inputs([index]))
+        return chain_of(self._network, self._model.input(index))
 
     def _number_pixels(self) -> Tensor:
         """Shaped like a batch of one input: the pixel of each value. Channels share their pixel."""
-        full_shape = self._model.inputs([0]).shape
+        full_shape = self._model.pair[:1].shape
         shape = list(full_shape)
         if len(shape) == 4:
             shape[self._model.network_channel_axis()] = 1
@@ -177,7 +178,7 @@ def _outside_the_theorem(unmet: tuple[str, ...]) -> ValueError:
 def norm_bound(
     model: nn.Module,
     images: Any,
-    labels: Any,
+    labels: Any = None,
     *,
     gamma: float = 1.0,
     delta: float = 1e-3,
@@ -191,7 +192,8 @@ def norm_bound(
 
     Args:
         model: The network, which is copied. A single output is read as two classes.
-        images: The inputs that it was trained on. Rows of a table and sequences work too.
+        images: The inputs that it was trained on. Rows of a table and sequences work too. So does
+            a data set, a ``DataLoader`` or a folder, with no `labels`.
         labels: Numbers of outputs.
         gamma: The margin. Except for ``sharper_gap``, it must be chosen before seeing the sample.
         delta: The probability that the bound may fail.
@@ -210,23 +212,30 @@ def norm_bound(
     >>> b.rho, b.data_term, b.margin_error
     (5.0, 1.0, 0.0)
     """
-    trained = TrainedModel(model, images, device, preprocess=preprocess, channel_axis=channel_axis)
+    trained = TrainedModel(
+        model,
+        images,
+        device,
+        labels=labels,
+        labelled=True,
+        preprocess=preprocess,
+        channel_axis=channel_axis,
+    )
     architecture = _Architecture(trained)
     unmet = tuple(dict.fromkeys(architecture.graph.unmet))
     if strict and unmet:
         raise _outside_the_theorem(unmet)
-    labels = trained.class_numbers(labels)
     rho = architecture.graph.rho
     published_gap = architecture.capacity.gap_printed(rho, gamma=gamma, delta=delta)
 
     outputs = trained.outputs()
     architecture.check_gives(outputs)
-    margins = trained.margins(outputs, labels)
+    margins = trained.margins(outputs, trained.labels)
     below_margin = margins.at_most(gamma).double()
     margin_error = float(below_margin.mean())
 
     without_copies = None
-    is_first = None if independent else ~is_repeat(input_keys(trained.given), labels)
+    is_first = None if independent else ~is_repeat(stream_keys(trained.stream), trained.labels)
     if is_first is not None and not is_first.all():
         _, _, capacity = architecture.on(is_first.nonzero()[:, 0])
         without_copies = _Reading(capacity, float(below_margin[is_first].mean()) - margin_error)
