@@ -194,14 +194,15 @@ def _read_function(
     own_names = listed_names(examples.classes)
     if own_names:
         training_names = objects.class_names(make("train")) or ()
-        _check_same_numbering(name, training_names, own_names)
+        check_same_numbering(name, training_names, own_names)
     elif has_named_labels:
         training = _read_object(make("train"), channel_axis)
         return replace(examples, classes=training.classes, training_labels=training.labels)
     return examples
 
 
-def _check_same_numbering(name: str, training: Iterable[str], test: Iterable[str]) -> None:
+def check_same_numbering(name: str, training: Iterable[str], test: Iterable[str]) -> None:
+    """Refuse two splits of a data set that give one label different names."""
     for label, (in_training, in_test) in enumerate(zip(training, test, strict=False)):
         if in_training != in_test:
             raise ValueError(

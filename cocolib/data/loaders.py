@@ -17,7 +17,7 @@ from torch.utils import data
 from torch.utils.data import DataLoader, IterableDataset
 
 from cocolib.core.contract.arrays import as_tensor
-from cocolib.core.contract.streams import Example, Lazy, Stream
+from cocolib.core.contract.streams import Example, Lazy
 from cocolib.core.seeds import generator, seeded
 from cocolib.core.spool import Spool, raw_bytes
 from cocolib.data import pictures
@@ -29,7 +29,11 @@ _LABEL_KEYS = ("label", "labels")
 _SHUFFLING = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
 
 
-def stream_of(source: Any, *, labelled: bool) -> Stream:
+class Unrepeatable(ValueError):
+    """A source gives other examples each time that it is read, or some of them twice."""
+
+
+def stream_of(source: Any, *, labelled: bool) -> Lazy:
     """The examples of a lazy source. If they need not be `labelled`, no label is looked at."""
     if isinstance(source, IterableDataset):
         return _Iterated(lambda: (_example(item, labelled) for item in source))
@@ -75,7 +79,7 @@ def _sampled_keys(loader: DataLoader[Any]) -> list[Any]:
     has_repeats = len(set(first)) < len(first)
     if has_repeats or set(first) != set(second):
         fault = "gives some examples more than once" if has_repeats else "picks examples at random"
-        raise ValueError(
+        raise Unrepeatable(
             f"the DataLoader's {type(sampler).__name__} {fault}, so they may be no fair sample of "
             "the data. Give loader.dataset, or a Subset of it."
         )
@@ -164,7 +168,7 @@ class _Checksums:
         of_label = zlib.crc32(repr(example.label).encode())
         checksum = zlib.crc32(raw_bytes(example.input), of_label)
         if self._known.setdefault(index, checksum) != checksum:
-            raise ValueError(f"example {index} is another each time it is read. {self._advice}")
+            raise Unrepeatable(f"example {index} is another each time it is read. {self._advice}")
 
 
 class _Indexed(Lazy):
@@ -255,7 +259,7 @@ class _Iterated(Lazy):
             self._checksums.check(count - 1, example)
             yield example
         if self.length not in (None, count):
-            raise ValueError(
+            raise Unrepeatable(
                 f"the data had {self.length:,} examples at first, and another number when they "
                 f"were read again. {self._ADVICE}"
             )

@@ -4,9 +4,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from PIL import Image, ImageOps
 from torch import nn
+from torch.utils.data import DataLoader, RandomSampler, TensorDataset
 
 import cocolib as cc
+from cocolib.data import pictures as image_files
 from cocolib.experiments.manual.report import example
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.results import store
@@ -26,8 +29,9 @@ def test_the_report_is_the_librarys_numbers_and_its_pictures_really_change():
     assert [row["changed"], row["back"]] == pytest.approx([curve.changed[0], curve.back[0]])
     held = cc.holdout_bound(model, test.images, test.labels).bound
     assert row["holdout_bound"] == pytest.approx(held) and held < 0.15 and row["sharper_gap"] > 1
-    pictures, log = chapter.parameters.units()[0].pictures(row["transform"]), row["log"]
-    before, after = (model(images[log["index"]]).argmax(1) for images in pictures)
+    log = row["log"]
+    pictures = chapter.parameters.units()[0].pictures(row["transform"], log["index"])
+    before, after = (model(torch.stack(images)).argmax(1) for images in pictures)
     assert [before.tolist(), after.tolist()] == [log["before"], log["after"]]
     assert len(before) == 6 and (before != after).all()
 
@@ -44,7 +48,7 @@ def test_a_model_gets_the_callers_preprocessing_and_no_bound_without_unseen_imag
     }
     seen, unseen = (report(unseen=flag, **given).run().table.iloc[0] for flag in (False, True))
     assert seen.holdout_bound is None and "needs a test split" in seen.missing
-    assert unseen.holdout_n == 40 and "a bias" in unseen.missing
+    assert unseen.holdout_n == 4000 and "a bias" in unseen.missing
 
 
 def test_a_sweep_over_checkpoints_reads_each_file_and_notices_a_new_one(tmp_path, monkeypatch):
@@ -123,3 +127,125 @@ def test_a_test_split_that_cannot_be_read_is_not_replaced_by_the_training_split(
     np.savez(tmp_path / "d.npz", **splits)
     with pytest.raises(ValueError, match="NaN"):
         report(model=brightness, dataset=tmp_path / "d.npz", unseen=True)
+
+
+def first_row(**given):
+    return report(**{"model": brightness, "preprocess": standardise} | given).run().table.iloc[0]
+
+
+def standardise(pixels):
+    return (pixels - 0.5) / 0.1
+
+
+def save_photographs(folder, count, *, seed, classes=("dark", "light")):
+    """Images of mixed proportions. A dark and a light one take turns."""
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        pixels = 20 + 150 * (index % 2) + rng.integers(20, size=(8, 8 + index % 5, 3))
+        place = folder / classes[index % 2]
+        place.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(place / f"{index:03}.png")
+
+
+def cropped(picture):
+    grey = np.array(ImageOps.fit(picture.convert("L"), (6, 6)))
+    return standardise(torch.from_numpy(grey)[None] / 255)
+
+
+def test_the_bound_uses_the_whole_test_split_unless_it_is_told_otherwise():
+    splits = {"train": dark_and_light(20), "test": dark_and_light(90)}
+    assert first_row(dataset=splits).holdout_n == 90
+    assert first_row(dataset=splits, bound_examples=30).holdout_n == 30
+
+
+def test_of_a_large_folder_only_the_examples_are_read(tmp_path, monkeypatch):
+    save_photographs(tmp_path, 300, seed=0)
+    decoded = set()
+    pixels = image_files.pixels
+
+    def noting(picture, *arguments, **options):
+        decoded.add(picture.tobytes())
+        return pixels(picture, *arguments, **options)
+
+    monkeypatch.setattr(image_files, "pixels", noting)
+    row = first_row(dataset=tmp_path, preprocess=cropped, examples=10, training_examples=10)
+    assert row.before_count == 10
+    assert 10 <= len(decoded) <= 12
+
+
+def test_photographs_of_mixed_sizes_are_shown_whole_under_their_class_names(tmp_path):
+    save_photographs(tmp_path, 10, seed=0)
+    given = {"dataset": tmp_path, "preprocess": cropped, "transforms": lambda pixels: 1 - pixels}
+    chapter = report(model=brightness, **given)
+    (row,) = chapter.run().units[0]["rows"]
+    (unit,) = chapter.parameters.units()
+    before, after = unit.pictures(row["transform"], row["log"]["index"])
+    assert len({image.shape for image in before}) > 1
+    assert all(torch.equal(1 - image, moved) for image, moved in zip(before, after, strict=True))
+    names = [unit.class_name(number) for number in row["log"]["before"]]
+    assert names == ["light" if image.mean() > 0.5 else "dark" for image in before]
+
+
+def test_a_changed_image_makes_another_report(tmp_path):
+    save_photographs(tmp_path, 4, seed=0)
+    (unit,) = report(model=brightness, dataset=tmp_path, preprocess=cropped).parameters.units()
+    before = unit.data()
+    Image.new("RGB", (9, 9), "white").save(tmp_path / "light" / "001.png")
+    assert unit.data() != before
+
+
+def test_a_lazy_data_set_gives_what_its_tensors_give():
+    splits = {"train": dark_and_light(20), "test": dark_and_light(50)}
+    lazy = {
+        name: DataLoader(TensorDataset(*pair), 7, shuffle=True) for name, pair in splits.items()
+    }
+    columns = ["changed", "similarity", "margin", "holdout_bound"]
+    assert first_row(dataset=lazy)[columns].equals(first_row(dataset=splits)[columns])
+
+
+def test_only_the_training_split_may_be_resampled():
+    pairs = TensorDataset(*dark_and_light(20))
+    resampled = DataLoader(pairs, 4, sampler=RandomSampler(pairs, replacement=True))
+    assert first_row(dataset={"train": resampled, "test": dark_and_light(9)}).holdout_n == 9
+    with pytest.raises(ValueError, match="more than once"):
+        first_row(dataset={"train": dark_and_light(9), "test": resampled})
+
+
+@pytest.fixture
+def with_reference(tmp_path):
+    """A training folder, new images with no labels, and a guarantee from a third set."""
+    save_photographs(tmp_path / "photos", 10, seed=0)
+    save_photographs(tmp_path / "new", 30, seed=1, classes=("", ""))
+    save_photographs(tmp_path / "others", 20, seed=2)
+    reference = cc.holdout_bound(brightness(), tmp_path / "others", delta=0.01, preprocess=cropped)
+    reference.save(tmp_path / "reference.pt")
+    return {
+        "dataset": tmp_path / "photos",
+        "preprocess": cropped,
+        "unlabelled": tmp_path / "new",
+        "reference": tmp_path / "reference.pt",
+    }
+
+
+def test_unlabelled_images_carry_a_bound_over_from_the_reference(with_reference):
+    def always_light():
+        network = nn.Sequential(nn.Flatten(), nn.Linear(36, 1))
+        network[1].weight.data.zero_()
+        network[1].bias.data.fill_(1)
+        return network
+
+    row = first_row(model=always_light, reference_model=brightness, **with_reference)
+    expected = cc.certificates.binomial(0, 20, 0.01) + cc.certificates.binomial(15, 30, 0.05)
+    assert row.disagreement_bound == pytest.approx(expected, abs=1e-4)
+    assert row.disagreement_delta == pytest.approx(0.06)
+
+
+@pytest.mark.parametrize("folder, cause", [("photos", "training images"), ("others", "overlap")])
+def test_unlabelled_images_that_are_not_new_are_refused(with_reference, tmp_path, folder, cause):
+    with pytest.raises(ValueError, match=cause):
+        first_row(**with_reference | {"unlabelled": tmp_path / folder})
+
+
+def test_unlabelled_images_need_a_reference(with_reference):
+    with pytest.raises(ValueError, match="give `reference`"):
+        first_row(**with_reference | {"reference": None})

@@ -2,8 +2,12 @@
 
 import copy
 import functools
+import hashlib
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 import torch
@@ -13,14 +17,22 @@ from cocolib.core import usercode
 from cocolib.core.calls import Call
 from cocolib.core.checks import choice, probability
 from cocolib.core.contract.copying import snapshot
+from cocolib.core.contract.streams import Picked, Stream
 from cocolib.core.rows import as_row
-from cocolib.core.seeds import derive, generator, seeded
+from cocolib.core.seeds import derive, seeded
 from cocolib.core.weights import standard as standard_weights
 from cocolib.data import transforms
-from cocolib.data.datasets import Dataset, MissingSplit, load_dataset
+from cocolib.data.datasets import NAMES, MissingSplit, load_dataset
 from cocolib.data.preprocessing import Preprocess
-from cocolib.experiments.shared import unseen
-from cocolib.generalization.certificates import holdout_bound
+from cocolib.experiments.manual.shared.splits import Split, open_split, open_unlabelled
+from cocolib.generalization.certificates import (
+    Guarantee,
+    disagreement_bound,
+    holdout_bound,
+    load_guarantee,
+)
+from cocolib.generalization.certificates.copies import stream_keys
+from cocolib.generalization.certificates.disagreement import check_reference
 from cocolib.generalization.consistency import Baseline, Consistency
 from cocolib.generalization.diagnosis import MEASURES, every_measure
 from cocolib.generalization.trained import TrainedModel
@@ -79,74 +91,145 @@ class Report(base.Unit):
     unseen: bool
     delta: float
     seed: int
+    bound_examples: int | None = None
+    unlabelled: str | None = None
+    reference: str | None = None
+    reference_model: str | None = None
 
-    def _splits(self) -> dict[str, Dataset]:
-        """The training split, and under ``test`` any images that the network has never seen."""
-        if not self.unseen:
-            return base.once(("splits", self.dataset), lambda: unseen.splits(self.dataset))
-        train = base.dataset(self.dataset)
-        try:
-            return {"train": train, "test": base.dataset(self.dataset, "test")}
-        except MissingSplit:
-            return {"train": train, "test": train}
-
-    def data(self) -> str:
-        return "+".join(split.checksum for split in self._splits().values())
-
-    def network(self, weights: str | None) -> nn.Module:
+    def network(self, weights: str | None, factory: str | None = None) -> nn.Module:
         """The user's network with these weights, in evaluation mode."""
-        key = "network", self.model, weights
-        return base.once(key, lambda: snapshot(usercode.trained(self.model, weights)))
+        name = factory or self.model
+        key = "network", name, weights
+        return base.once(key, lambda: snapshot(usercode.trained(name, weights)))
 
     def _preprocess(self) -> Preprocess | None:
-        return usercode.function(self.preprocess, {}) if self.preprocess else None
+        name = self.preprocess
+        if name is None:
+            return None
+        return base.once(("preprocess", name), lambda: usercode.function(name, {}))
 
-    def _sample(self, data: Dataset, count: int) -> tuple[Tensor, Tensor]:
-        """Some of a split's pixels, and their labels."""
-        picks = torch.randperm(len(data), generator=generator(self.seed, "examples"))[:count]
-        return data.images[picks], data.labels[picks]
+    def _open(self, split: str, *, bounded: bool) -> Split:
+        key = "split", self.dataset, split, self.preprocess, bounded
+        preprocess = self._preprocess()
+        return base.once(key, lambda: open_split(self.dataset, split, preprocess, bounded=bounded))
 
-    def _examined(self) -> tuple[Tensor, Tensor]:
-        """The examples for consistency and the hold-out bound: unseen ones, if there are any."""
-        splits = self._splits()
-        return self._sample(splits.get("test", splits["train"]), self.examples)
+    def _test(self) -> Split | None:
+        """The data set's test split, if it has one."""
 
-    def _as_inputs(self, pixels: Tensor, weights: str | None) -> Tensor:
-        """These pixels as the network gets them."""
-        trained = TrainedModel(self.network(weights), pixels, "cpu", preprocess=self._preprocess())
-        return torch.cat(list(trained.batches()))
+        def opened() -> Split | None:
+            try:
+                return self._open("test", bounded=True)
+            except MissingSplit:
+                return None
+
+        return base.once(("test split", self.dataset, self.preprocess), opened)
+
+    def _is_wholly_unseen(self) -> bool:
+        """Whether the data set has one split, which had no part in training."""
+        return self.unseen and self._test() is None
+
+    def _train(self) -> Split:
+        return self._open("train", bounded=self._is_wholly_unseen())
+
+    def _held_out(self) -> Split | None:
+        """The images that the network is said never to have seen."""
+        return self._train() if self._is_wholly_unseen() else self._test()
+
+    def _unlabelled(self, path: str) -> Split:
+        key = "unlabelled", path, self.dataset, self.preprocess
+        return base.once(key, lambda: open_unlabelled(path, self._train(), self._preprocess()))
+
+    def _reference(self, path: str) -> Guarantee:
+        reference = load_guarantee(path, lambda: self.network(None, self.reference_model))
+        check_reference(reference)
+        return reference
+
+    def _examined(self) -> Stream:
+        """The examples for consistency: those of the test split, if there is one."""
+        return (self._test() or self._train()).sample(self.examples, self.seed)
+
+    def _training_keys(self) -> Tensor:
+        """A digest of each training image, which takes a pass over them all."""
+        key = "training keys", self.dataset, self.preprocess
+        return base.once(key, lambda: stream_keys(self._train().stream))
+
+    def data(self) -> str:
+        """The checksums of the splits, of any unlabelled images, and of any reference."""
+        return base.once(("data", self), self._checksums)
+
+    def _checksums(self) -> str:
+        train = self._train()
+        test = self._test()
+        is_only_sampled = self._held_out() is None and self.unlabelled is None
+        sample = train.sample(max(self.examples, self.training_examples), self.seed)
+        parts = [train.checksum(sample if is_only_sampled else None)]
+        if test is not None:
+            parts.append(test.checksum())
+        if self.unlabelled and self.reference:
+            parts.append(self._unlabelled(self.unlabelled).checksum())
+            parts.append(hashlib.sha256(Path(self.reference).read_bytes()).hexdigest()[:16])
+        return "+".join(parts)
 
     def user_code(self) -> list[UserCode]:
-        names = self.model, self.preprocess or "", *self.transforms
+        """The networks, the preprocessing and the transforms."""
+        names = self.model, self.reference_model or "", self.preprocess or "", *self.transforms
         return [UserCode(names, self._behaviour, self)]
 
     def _behaviour(self) -> list[str]:
-        """What the network and the transforms do to two images."""
-        pixels, _ = self._sample(base.dataset(self.dataset), 2)
-        parts = []
-        for weights in [self.weights, *([self.initial] if self.initial else [])]:
-            inputs = self._as_inputs(pixels, weights)
-            parts.append(fingerprints.network(self.network(weights), inputs))
-        parts += [fingerprints.values(self._moved(name, pixels)) for name in self.transforms]
+        """What the networks and the transforms do to two images."""
+        two = self._train().sample(2, self.seed)
+        network = self.network(self.weights)
+        inputs = TrainedModel(network, two, "cpu", preprocess=self._preprocess()).pair
+        networks = [network]
+        if self.initial:
+            networks.append(self.network(self.initial))
+        if self.reference:
+            networks.append(self._reference(self.reference).model)
+        parts = [fingerprints.network(each, inputs) for each in networks]
+        for name in self.transforms:
+            moved = torch.cat([image.flatten() for image in self._moved(name, two)])
+            parts.append(fingerprints.values(moved))
         return parts
 
-    def _moved(self, name: str, pixels: Tensor) -> Tensor:
-        return transforms.apply(_transform(name), pixels, seed=derive(self.seed, "draw", 0))
+    def _moved(self, name: str, images: Stream) -> Iterator[Tensor]:
+        """Each image after a transform, by the draws that its row has."""
+        parts = (part.inputs for part in images.parts())
+        seed = derive(self.seed, "draw", 0)
+        for moved in transforms.in_batches(_transform(name), parts, len(images), seed=seed):
+            yield from moved
 
-    def pictures(self, name: str) -> tuple[Tensor, Tensor]:
+    def pictures(self, name: str, indices: list[int]) -> tuple[list[Tensor], list[Tensor]]:
         """The images that a row's ``log`` numbers, before and after its transform."""
-        pixels, _ = self._examined()
-        return pixels, self._moved(name, pixels)
+        examined = self._examined()
+        before = [image for part in examined.parts(torch.tensor(indices)) for image in part.inputs]
+        moved = itertools.islice(self._moved(name, examined), max(indices) + 1)
+        after = [image.clone() for index, image in enumerate(moved) if index in indices]
+        return before, after
+
+    def class_name(self, number: int) -> str:
+        """The name of an output: the data set's, or else a Hugging Face model's own."""
+        names = self._train().classes
+        if number < len(names) and names[number] not in ("", str(number)):
+            return names[number]
+        config = getattr(self.network(self.weights), "config", None)
+        own_names = getattr(config, "id2label", None) or {}
+        return str(own_names.get(number, f"class {number}"))
 
     def seconds(self) -> float:
-        images = (len(self.transforms) + 6) * self.examples + 12 * self.training_examples
+        """An estimate from the number of passes and of parameters."""
+        images = (len(self.transforms) + 5) * self.examples + 12 * self.training_examples
+        held_out = self._held_out()
+        if held_out is not None:
+            images += self.bound_examples or len(held_out.stream)
+        if self.unlabelled:
+            images += 2 * len(self._unlabelled(self.unlabelled).stream)
         return 2 + 4e-9 * images * sum(p.numel() for p in self.network(self.weights).parameters())
 
     def _measures(self, device: str) -> Row:
         """The measures of `diagnose` and the norm bound, on training images."""
         return every_measure(
             self.network(self.weights),
-            *self._sample(base.dataset(self.dataset), self.training_examples),
+            self._train().sample(self.training_examples, self.seed),
             initial=self.network(self.initial) if self.initial else None,
             only=self.only,
             draws=1,
@@ -156,28 +239,73 @@ class Report(base.Unit):
             device=device,
         )
 
-    def _with_holdout_bound(self, row: Row, device: str) -> Row:
-        splits = self._splits()
-        if "test" not in splits:
+    def _holdout_bound(self, device: str) -> Row | None:
+        """The bound from the held-out images that are no training images, if there are any."""
+        held_out = self._held_out()
+        if held_out is None:
+            return None
+        images = held_out.stream
+        if self.bound_examples:
+            images = held_out.sample(self.bound_examples, self.seed)
+        left_out = 0
+        if not self.unseen and self.dataset not in NAMES:  # ours keep their official splits
+            is_seen = torch.isin(stream_keys(images), self._training_keys())
+            if is_seen.all():
+                return None
+            left_out = int(is_seen.sum())
+            images = Picked(images, (~is_seen).nonzero()[:, 0])
+        model = self.network(self.weights)
+        preprocess = self._preprocess()
+        held = holdout_bound(model, images, delta=self.delta, preprocess=preprocess, device=device)
+        return as_row({"holdout": held}) | {"holdout_left_out": left_out}
+
+    def _disagreement_bound(self, device: str) -> Row:
+        """The bound that unlabelled images carry over from the reference, if there are such."""
+        if not (self.unlabelled and self.reference):
+            return {}
+        images = self._unlabelled(self.unlabelled).stream
+        if not self._is_wholly_unseen():
+            _check_are_new(images, self._training_keys())
+        found = disagreement_bound(
+            self.network(self.weights),
+            self._reference(self.reference),
+            images,
+            delta=self.delta,
+            preprocess=self._preprocess(),
+            seed=self.seed,
+            device=device,
+        )
+        return {
+            "disagreement_bound": found.bound,
+            "disagreement_count": found.disagreements,
+            "disagreement_n": found.n,
+            "disagreement_delta": found.delta,
+            "reference_bound": found.reference.bound,
+        }
+
+    def _shared_columns(self, device: str) -> Row:
+        """The measures and the bounds, which every row has."""
+        by_disagreement = self._disagreement_bound(device)  # first, since it may refuse its images
+        by_holdout = self._holdout_bound(device)
+        row = self._measures(device)
+        if by_holdout is None:
             reason = "hold-out bound: it needs a test split of new images, or `unseen` set to true"
             missing = f"{row['missing']}\n{reason}".strip()
-            return row | {"holdout_bound": math.nan, "missing": missing}
-        pixels, labels = self._examined()
-        inputs = self._as_inputs(pixels, self.weights)
-        model = self.network(self.weights)
-        held = holdout_bound(model, inputs, labels, delta=self.delta, device=device)
-        left_out = (
-            0 if self.unseen else len(base.dataset(self.dataset, "test")) - len(splits["test"])
-        )
-        return row | as_row({"holdout": held}) | {"holdout_left_out": left_out}
+            by_holdout = {"holdout_bound": math.nan, "missing": missing}
+        return row | by_holdout | by_disagreement
 
+    @base.one_run()
     def run(self, device: str) -> list[Row]:
-        pixels, _ = self._examined()
+        shared = self._shared_columns(device)
         model = self.network(self.weights)
         baseline = Baseline(
-            model, pixels, self.layer, device, preprocess=self._preprocess(), channel_axis=1
+            model,
+            self._examined(),
+            self.layer,
+            device,
+            preprocess=self._preprocess(),
+            channel_axis=1,
         )
-        shared = self._with_holdout_bound(self._measures(device), device)
         controlled: set[type] = set()
         rows = []
         for name in self.transforms:
@@ -194,6 +322,15 @@ class Report(base.Unit):
                     row |= as_row({"back": baseline.against(control, seed=self.seed).changed})
             rows.append(row)
         return rows
+
+
+def _check_are_new(unlabelled: Stream, training_keys: Tensor) -> None:
+    shared = int(torch.isin(stream_keys(unlabelled), training_keys).sum())
+    if shared:
+        raise ValueError(
+            f"{shared:,} of the unlabelled images are training images too. The bound by "
+            "disagreement needs images that had no part in training either network."
+        )
 
 
 def _transform(name: str) -> transforms.Transform:
@@ -217,6 +354,20 @@ def _code(text: str, name: str) -> str:
     return usercode.standard(text)
 
 
+def _folder(text: str, name: str) -> str:
+    path = Path(text).expanduser().resolve()
+    if not path.is_dir():
+        raise FileNotFoundError(f"{name}: there is no folder {str(path)!r}.")
+    return str(path)
+
+
+def _file(text: str, name: str) -> str:
+    path = Path(text).expanduser().resolve()
+    if not path.is_file():
+        raise FileNotFoundError(f"{name}: there is no file {str(path)!r}.")
+    return str(path)
+
+
 WeightsFile = Annotated[str, standard_weights]
 Measure = Annotated[str, lambda value, _: choice("measure", value, MEASURES)]
 
@@ -236,7 +387,11 @@ class Parameters(base.Parameters):
     only: tuple[Measure, ...] | None = None
     examples: Annotated[int, at_most(20_000)]
     training_examples: Count
+    bound_examples: Count | None = None
     unseen: bool = False
+    unlabelled: Annotated[str, _folder] | None = None
+    reference: Annotated[str, _file] | None = None
+    reference_model: Annotated[str, _code] | None = None
     delta: Annotated[float, probability] = 0.05
 
     presets = Presets(
@@ -261,8 +416,18 @@ class Parameters(base.Parameters):
     def units(self) -> list[Report]:
         if len(self.dataset) > 1:
             raise ValueError(f"a report takes one dataset; got {self.dataset}. A sweep takes more.")
+        self._check_reference()
         fields: Row = vars(self) | {"dataset": self.dataset[0]}
         unit = Report(**{name: value for name, value in fields.items() if name != "device"})
         unit.data()  # so that a fault in the data or the user's code shows before any work
         unit.own_code()
         return [unit]
+
+    def _check_reference(self) -> None:
+        if self.unlabelled and not self.reference:
+            raise ValueError(
+                "unlabelled images carry over a bound that another model has, so give `reference` "
+                "too: the file that progressive_bound(learn, images, labels).save(path) writes."
+            )
+        if (self.reference or self.reference_model) and not self.unlabelled:
+            raise ValueError("a reference serves only with `unlabelled`, a folder of new images")

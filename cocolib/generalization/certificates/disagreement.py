@@ -106,7 +106,7 @@ def disagreement_bound(
     >>> result.disagreements, round(result.bound, 4), round(result.delta, 2)
     (0, 0.0076, 0.06)
     """
-    _check_reference(reference)
+    check_reference(reference)
     delta = probability(delta)
     whole_delta = probability(reference.delta + delta, "the reference's delta plus delta")
     recipes = whole_number(recipes, "recipes")
@@ -139,7 +139,8 @@ def disagreement_bound(
     )
 
 
-def _check_reference(reference: object) -> None:
+def check_reference(reference: object) -> None:
+    """Refuse anything but a guarantee that rests on labels."""
     if not isinstance(reference, Guarantee) or isinstance(reference, DisagreementBound):
         raise ValueError(
             "reference must be a result of progressive_bound, certify or holdout_bound; "

@@ -1,5 +1,7 @@
 """The figures and tables of the report on one network."""
 
+import textwrap
+
 import pandas as pd
 from torch import Tensor
 
@@ -7,10 +9,10 @@ from cocolib.experiments.manual.report import SHOWN, Report
 from cocolib.experiments.normbounds.shared import drawing
 from cocolib.generalization.certificates.formulas import percent
 from cocolib.generalization.diagnosis import MEASURES
-from cocolib.workflow import base
 from cocolib.workflow.base import Row, one_run
 from cocolib.workflow.report import figures, show
 
+_TITLE_WIDTH = 13  # characters
 _UNITS = {"rotation": "degrees", "shear": "degrees", "scale": "factor", "translation": "pixels"}
 
 
@@ -73,10 +75,9 @@ def _viewable(image: Tensor) -> Tensor:
     return image.permute(1, 2, 0) if len(image) == 3 else image.mean(0)
 
 
-def _class_name(unit: Report, number: int) -> str:
-    names = base.dataset(unit.dataset).classes
-    is_named = number < len(names) and names[number] not in ("", str(number))
-    return names[number] if is_named else f"class {number}"
+def _title(name: str) -> str:
+    """A class's name, on lines short enough to stand above a small picture."""
+    return textwrap.fill(name, _TITLE_WIDTH, max_lines=2, placeholder="…")
 
 
 @one_run()
@@ -90,16 +91,27 @@ def changes(unit: Report, rows: list[Row]) -> None:
     for panel in axes:
         panel.set_axis_off()
     halves = {"before": axes[:SHOWN], "after": axes[SHOWN:]}
-    both = [images[log["index"]] for images in unit.pictures(row["transform"])]
+    both = unit.pictures(row["transform"], log["index"])
     for (name, panels), images in zip(halves.items(), both, strict=True):
         for panel, image, label in zip(panels, images, log[name], strict=False):
             panel.imshow(_viewable(image), cmap="gray", vmin=0, vmax=1)
-            panel.set_title(_class_name(unit, label), parse_math=False)
+            panel.set_title(_title(unit.class_name(label)), parse_math=False)
     show.figure(
         picture,
         f"The first images that change under {figures.NAMES[row['transform']]}, before any "
         "preprocessing: as they are above, and transformed below.",
         alt="Two rows of images, each with the class that the network gives it.",
+    )
+
+
+def _disagreement(row: pd.Series) -> None:
+    show.text(
+        f"**Bound by disagreement.** The reference's true error is at most "
+        f"{percent(row.reference_bound)}, and the two disagree on {row.disagreement_count:,} of "
+        f"{row.disagreement_n:,} unlabelled images. So this network's true error is at most "
+        f"{percent(row.disagreement_bound)}, with probability {1 - row.disagreement_delta:g}. That "
+        "holds if the reference's file is right, and these images are independent draws from the "
+        "distribution of its sample that had no part in training or choosing either model."
     )
 
 
@@ -110,14 +122,16 @@ def measures(rows: pd.DataFrame) -> None:
     show.table(pd.DataFrame(values.items(), columns=["measure", "value"]))
     if pd.notna(row.holdout_bound):
         show.text(
-            f"**Hold-out bound.** It gets {row.holdout_errors} of {row.holdout_n} unseen images "
-            f"wrong, so its true error is at most {percent(row.holdout_bound)}, with probability "
-            f"{1 - row.delta:g}. That holds if they had no part in choosing it."
+            f"**Hold-out bound.** It gets {row.holdout_errors:,} of {row.holdout_n:,} unseen "
+            f"images wrong, so its true error is at most {percent(row.holdout_bound)}, with "
+            f"probability {1 - row.delta:g}. That holds if they had no part in choosing it."
         )
         if row.holdout_left_out:
             show.text(
                 f"{row.holdout_left_out:,} test images are training images too, and are left out."
             )
+    if pd.notna(row.get("disagreement_bound")):
+        _disagreement(row)
     if pd.notna(row.rho):
         total = row.margin_error + row.sharper_gap
         show.text(
