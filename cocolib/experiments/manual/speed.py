@@ -29,6 +29,7 @@ from cocolib.experiments.cocomplexity import invariance
 from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.experiments.manual.shared import timing
 from cocolib.experiments.manual.shared.timing import REPEATS, Job
+from cocolib.experiments.manual.shared.waiting import Waits
 from cocolib.models import ARCHITECTURES
 from cocolib.workflow import base
 from cocolib.workflow.base import Row, Width, at_most
@@ -219,6 +220,8 @@ class Parameters(trial.Parameters):
     """The CNN's rotation cell is also timed at this many times the networks, m, and both."""
     slice_networks: Annotated[int, at_most(10**5, least=0)] = 0
     """Tables 1 to 3 are also timed on both fast back ends, with so many networks and one batch."""
+    sweep_points: Annotated[int, at_most(1000, least=0)] = 0
+    """The command's start is also timed, and a sweep of so many small points."""
 
     presets = Presets(
         every={"growth": 3, "widths": [16, 200]},
@@ -235,11 +238,13 @@ class Parameters(trial.Parameters):
             "dataset": "mnist",
             "architectures": ["mlp", "cnn", "se-cnn", "re-cnn", "lenet", "lenet-sequential"],
             "slice_networks": 16,
+            "sweep_points": 20,
         },
         paper={
             "architectures": ["mlp", "cnn", "se-cnn", "re-cnn"],
             "growth": 1,
             "slice_networks": 0,
+            "sweep_points": 0,
         },
     )
 
@@ -255,4 +260,6 @@ class Parameters(trial.Parameters):
         part: Row = {"n_networks": self.slice_networks, "batches": 1}
         published = [fields for fields in trials if fields["architecture"] in ARCHITECTURES]
         slices = [TableSlice(**fields | part) for fields in published if self.slice_networks]
-        return [*(Rates(**fields) for fields in trials), *slices, *cells, *map(Steps, self.widths)]
+        rates = [Rates(**fields) for fields in trials]
+        waits = [Waits(self.sweep_points)] if self.sweep_points else []
+        return [*rates, *slices, *cells, *map(Steps, self.widths), *waits]

@@ -12,6 +12,23 @@ from cocolib.workflow.results.parameters import resolve
 from cocolib.workflow.results.records import Run
 
 
+def _waits(run: Run) -> dict[str, list[object]]:
+    """The columns of the table of waits, which are empty if the run timed none."""
+    names = {
+        "import_torch": "import torch",
+        "help": "cocolib --help",
+        "point": "a point",
+        "further_point": "a further point",
+    }
+    rows = [unit["rows"][0] for unit in run.units if unit["kind"] == "Waits"]
+    timed = [(row, column) for row in rows for column in names if row[column] is not None]
+    return {
+        "wait": [names[column] for _, column in timed],
+        "seconds": [row[column] for row, column in timed],
+        "times the import": [row[column] / row["import_torch"] for row, column in timed],
+    }
+
+
 def speed_tables(run: Run) -> dict[str, pd.DataFrame]:
     """The benchmark's tables, under their titles."""
     columns = "architecture", "n_networks", "m", *speed.Rates.timed, *speed.WholeCell.timed
@@ -64,6 +81,7 @@ def speed_tables(run: Run) -> dict[str, pd.DataFrame]:
         "Seconds for a slice of Tables 1 to 3": sliced,
         "The CNN's rotation cell, start to finish": whole,
         "Milliseconds for a training step of the sparse network": training,
+        "Waits round the arithmetic": _waits(run),
     }
     frames = {title: pd.DataFrame(part).reset_index(drop=True) for title, part in tables.items()}
     return {title: frame.dropna(axis=1, how="all") for title, frame in frames.items() if len(frame)}
