@@ -4,14 +4,9 @@ import copy
 import dataclasses
 import json
 import math
-import os
-import re
-import subprocess
-import sys
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Annotated, Any
 
 import torch
@@ -27,7 +22,7 @@ from cocolib.data.datasets import load_dataset
 from cocolib.ensemble import Ensemble
 from cocolib.experiments.cocomplexity import invariance
 from cocolib.experiments.cocomplexity.shared import trial
-from cocolib.experiments.manual.shared import timing
+from cocolib.experiments.manual.shared import streaming, timing
 from cocolib.experiments.manual.shared.timing import REPEATS, Job
 from cocolib.experiments.manual.shared.waiting import Waits
 from cocolib.models import ARCHITECTURES
@@ -40,17 +35,6 @@ _IMAGES = 256  # the most that they are timed on
 _SECONDS = 0.2  # the length of a job on which a second thread is timed
 _ROWS = 64  # its images are a multiple of this, so that both threads get whole rows
 _ONNX_BATCHES = 4, 16, 64
-
-
-def _peak_gigabytes() -> float:
-    status = Path("/proc/self/status")  # on Linux, getrusage also counts the parent's memory
-    if status.exists():
-        return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024 / 1e9
-    if sys.platform == "darwin":
-        import resource
-
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
-    return math.nan
 
 
 @dataclass(frozen=True)
@@ -145,21 +129,15 @@ class WholeCell(invariance.Cell):
 
     def run(self, device: str) -> list[Row]:
         script = f"import sys; from {__name__} import _measure; _measure(*sys.argv[1:])"
-        command = [sys.executable, "-c", script, json.dumps(dataclasses.asdict(self)), device]
-        paths = os.pathsep.join(filter(None, sys.path))
-        done = subprocess.run(
-            command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": paths}
-        )
-        if done.returncode:
-            raise OSError(f"The timed process ended with status {done.returncode}:\n{done.stderr}")
-        return [json.loads(done.stdout.splitlines()[-1])]
+        printed = timing.python("-c", script, json.dumps(dataclasses.asdict(self)), device)
+        return [json.loads(printed.splitlines()[-1])]
 
 
 def _measure(fields: str, device: str) -> None:
     cell = invariance.Cell(**json.loads(fields))
     images, start = cell.pool().images[: cell.m], time.perf_counter()
     (row,) = cell.run(device)
-    row |= {"wall": time.perf_counter() - start, "gigabytes": _peak_gigabytes()}
+    row |= {"wall": time.perf_counter() - start, "gigabytes": timing.peak_gigabytes()}
     space = replace(cell, n_networks=_SLICE).space(device)
     images = images[:1000]  # larger calls only slow the loop down
     loop = timing.plain_loop(space.networks, images.to(space.device))
@@ -222,6 +200,8 @@ class Parameters(trial.Parameters):
     """Tables 1 to 3 are also timed on both fast back ends, with so many networks and one batch."""
     sweep_points: Annotated[int, at_most(1000, least=0)] = 0
     """The command's start is also timed, and a sweep of so many small points."""
+    stream_images: Annotated[int, at_most(10**7, least=0)] = 0
+    """`holdout_bound` and `consistency` are also measured on so many lazily made images."""
 
     presets = Presets(
         every={"growth": 3, "widths": [16, 200]},
@@ -239,12 +219,14 @@ class Parameters(trial.Parameters):
             "architectures": ["mlp", "cnn", "se-cnn", "re-cnn", "lenet", "lenet-sequential"],
             "slice_networks": 16,
             "sweep_points": 20,
+            "stream_images": 50_000,
         },
         paper={
             "architectures": ["mlp", "cnn", "se-cnn", "re-cnn"],
             "growth": 1,
             "slice_networks": 0,
             "sweep_points": 0,
+            "stream_images": 0,
         },
     )
 
@@ -262,4 +244,6 @@ class Parameters(trial.Parameters):
         slices = [TableSlice(**fields | part) for fields in published if self.slice_networks]
         rates = [Rates(**fields) for fields in trials]
         waits = [Waits(self.sweep_points)] if self.sweep_points else []
-        return [*rates, *slices, *cells, *map(Steps, self.widths), *waits]
+        streamed = streaming.FUNCTIONS if self.stream_images else ()
+        streams = [streaming.StreamCost(function, self.stream_images) for function in streamed]
+        return [*rates, *slices, *cells, *map(Steps, self.widths), *waits, *streams]

@@ -6,6 +6,7 @@ import pandas as pd
 
 from cocolib.core.files import user_folder
 from cocolib.experiments.manual import speed
+from cocolib.experiments.manual.shared import streaming
 from cocolib.workflow.report.names import NAMES
 from cocolib.workflow.results import runner, store
 from cocolib.workflow.results.parameters import resolve
@@ -26,6 +27,20 @@ def _waits(run: Run) -> dict[str, list[object]]:
         "wait": [names[column] for _, column in timed],
         "seconds": [row[column] for row, column in timed],
         "times the import": [row[column] / row["import_torch"] for row, column in timed],
+    }
+
+
+def _streams(run: Run) -> dict[str, pd.Series]:
+    """The columns of the table of streams, which are empty if the run measured none."""
+    timed = streaming.StreamCost.timed
+    rows = run.table[run.table.kind == "StreamCost"].reindex(columns=["function", "images", *timed])
+    rows = rows.astype(dict.fromkeys(timed, float))
+    return {
+        "function": rows.function,
+        "time / plain passes": rows.streamed / rows.plain,
+        "images": rows.images.astype(int),
+        "memory, GB": rows.gigabytes,
+        "at a tenth of them": rows.gigabytes_at_a_tenth,
     }
 
 
@@ -82,6 +97,7 @@ def speed_tables(run: Run) -> dict[str, pd.DataFrame]:
         "The CNN's rotation cell, start to finish": whole,
         "Milliseconds for a training step of the sparse network": training,
         "Waits round the arithmetic": _waits(run),
+        "The cost of a stream": _streams(run),
     }
     frames = {title: pd.DataFrame(part).reset_index(drop=True) for title, part in tables.items()}
     return {title: frame.dropna(axis=1, how="all") for title, frame in frames.items() if len(frame)}

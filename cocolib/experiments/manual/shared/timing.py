@@ -4,10 +4,15 @@ import contextlib
 import copy
 import importlib.util
 import math
+import os
+import re
 import statistics
+import subprocess
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +32,32 @@ def best_seconds(work: dict[str, Job], device: torch.device) -> dict[str, float]
             torch.zeros(1, device=device).cpu()  # waits for a GPU
             best[name] = min(best[name], time.perf_counter() - start)
     return best
+
+
+def python(*arguments: str | Path) -> str:
+    """Run this interpreter, on the cocolib that is running. Returns what it printed."""
+    paths = os.pathsep.join(filter(None, sys.path))
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PYTHONPATH": paths},
+    )
+    if done.returncode:
+        raise OSError(f"The timed process ended with status {done.returncode}:\n{done.stderr}")
+    return done.stdout
+
+
+def peak_gigabytes() -> float:
+    """The most memory that this process has had, or NaN if the system does not say."""
+    status = Path("/proc/self/status")  # on Linux, getrusage also counts the parent's memory
+    if status.exists():
+        return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024 / 1e9
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+    return math.nan
 
 
 @contextlib.contextmanager

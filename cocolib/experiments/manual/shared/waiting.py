@@ -1,9 +1,6 @@
 """What a user waits for round the arithmetic, beside the time that ``import torch`` takes."""
 
 import functools
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -23,26 +20,13 @@ grid: {{seed: {seeds}}}
 """
 
 
-def _python(*arguments: str | Path) -> None:
-    """Run this interpreter, on the cocolib that is running."""
-    paths = os.pathsep.join(filter(None, sys.path))
-    done = subprocess.run(
-        [sys.executable, *arguments],
-        capture_output=True,
-        text=True,
-        env=os.environ | {"PYTHONPATH": paths},
-    )
-    if done.returncode:
-        raise OSError(f"The timed process ended with status {done.returncode}:\n{done.stderr}")
-
-
 def _sweep_seconds(points: int) -> float:
     """The time of a whole ``cocolib sweep`` of so many small points, one after another."""
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "sweep.yaml")
         file.write_text(_SWEEP.format(seeds=list(range(points))), encoding="utf-8")
         start = time.perf_counter()
-        _python("-m", "cocolib", "sweep", file, "--out", Path(scratch, "results"))
+        timing.python("-m", "cocolib", "sweep", file, "--out", Path(scratch, "results"))
         return time.perf_counter() - start
 
 
@@ -62,8 +46,8 @@ class Waits(base.Unit):
 
     def run(self, device: str) -> list[Row]:
         starts: dict[str, timing.Job] = {
-            "import_torch": functools.partial(_python, "-c", "import torch"),
-            "help": functools.partial(_python, "-m", "cocolib", "--help"),
+            "import_torch": functools.partial(timing.python, "-c", "import torch"),
+            "help": functools.partial(timing.python, "-m", "cocolib", "--help"),
         }
         row: Row = timing.best_seconds(starts, torch.device("cpu"))
         one = _sweep_seconds(1)
