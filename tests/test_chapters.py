@@ -32,7 +32,7 @@ def test_a_chapter_is_listed_clean_and_explains_every_parameter(name):
     assert all(parameter["help"] for parameter in listed.values())
     if (stem := CHAPTERS[name].stem) in EXPERIMENTS:
         fields = {field.name for field in dataclasses.fields(parameter_class(stem))}
-        assert listed.keys() - fields == {"preset", "cache", "record"}
+        assert listed.keys() - fields == {"preset", "cache", "record", "labels"}
         assert fields <= listed.keys() or stem == "speed"
 
 

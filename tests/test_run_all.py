@@ -130,7 +130,7 @@ def test_run_all_finishes_and_each_slider_redraws_at_both_ends(kernel, name):
 
 def test_an_error_inside_a_widget_is_reported(kernel):
     source = "from cocolib.workflow.report import sliders\n"
-    source += "sliders.live(lambda x=1: 1 / x, {'x': (0, 1, 1)}, print)"
+    source += "sliders.live(lambda x=1: 1 / x, {'x': (0, 1, 1)}, {'x': 1}, print)"
     (slider,) = sliders(kernel.run(source))
     (error,) = errors(kernel.move(slider, {"value": 0}))
     assert "ZeroDivisionError" in error

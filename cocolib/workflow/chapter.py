@@ -10,7 +10,7 @@ from typing import Any
 from cocolib.core import usercode
 from cocolib.core.checks import choice
 from cocolib.core.files import atomic, user_folder
-from cocolib.workflow import spelling, unlisted
+from cocolib.workflow import labels, spelling, unlisted
 from cocolib.workflow.base import one_run
 from cocolib.workflow.results import recording, records, runner, store
 from cocolib.workflow.results.parameters import (
@@ -66,7 +66,7 @@ class Chapter:
     ) -> None:
         names = ["preset", *(field.name for field in fields(parameter_class(experiment)))]
         if experiment:
-            names += ["cache", "record"]
+            names += ["cache", "record", "labels"]
         spelling.check(namespace, [*names, *also])
 
         given = {name: namespace[name] for name in names if not unset(namespace.get(name))}
@@ -75,10 +75,12 @@ class Chapter:
         chosen_folder = given.pop("cache", None)
         folder = chosen_folder or user_folder("units")
         self._cache = store.Cache(Path(str(folder)).expanduser())
+        given_labels = given.pop("labels", None)
         self._experiment = experiment or ""
         self._also = {name: namespace.get(name) for name in also}
 
         self.parameters: Any = resolve(experiment, self.preset, given)
+        self.labels = labels.read(given_labels, [store.fields(self.parameters)])
         if self._record and usercode.LIVE in repr(self.parameters):
             raise ValueError("A record must be repeatable, so name your code as file.py:name.")
         self._units = self.parameters.checked_units() if experiment else []

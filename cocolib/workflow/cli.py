@@ -35,9 +35,11 @@ def _copy(parser: argparse.ArgumentParser) -> None:
 
 def _export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("notebooks", nargs="*", type=Path, metavar="NOTEBOOK", help="executed; by default the book")
+    words = "an executed notebook or a sweep's folder; by default the book"
+    add("paths", nargs="*", type=Path, metavar="PATH", help=words)
     add("--out", type=Path, required=True, metavar="DIR", help="for the files")
-    add("--only", action="append", default=[], metavar="CHAPTER", help="just this chapter's")
+    add("--only", action="append", default=[], metavar="NAME", help="just this item or chapter")
+    add("--labels", metavar="TEXT", help="for a sweep's folder, such as 'net.py:make=ResNet'")
 
 
 def _sweep(parser: argparse.ArgumentParser) -> None:

@@ -14,8 +14,10 @@ from cocolib.workflow.base import one_run
 from cocolib.workflow.jupyter import build as building
 from cocolib.workflow.jupyter import export as exporting
 from cocolib.workflow.jupyter import lab, typeset
+from cocolib.workflow.report import items
 from cocolib.workflow.results import recording, records, store
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS, resolve
+from cocolib.workflow.sweep import summary
 from cocolib.workflow.sweep import sweep as sweeping
 
 
@@ -61,18 +63,38 @@ def copy(options: Namespace) -> None:
     print(f"The chapters are in {options.folder}. Open them with: jupyter lab {start}")
 
 
+def _exported(paths: Sequence[Path], labels: str | None) -> list[exporting.Entry]:
+    """The figures and tables of executed notebooks and of sweeps' folders."""
+    stems = {path.resolve().name if path.is_dir() else path.stem: path for path in paths}
+    if len(stems) < len(paths):
+        raise ValueError("two of those have one name, so give each its own --out")
+    found = []
+    for stem, path in stems.items():
+        if path.is_dir():
+            found += summary.entries(path, stem, labels)
+        else:
+            found += exporting.entries(path, stem)
+    return found
+
+
 def export(options: Namespace) -> None:
-    """Write the figures and tables of the book, or of executed notebooks, as files."""
+    """Write the figures and tables of the book, of executed notebooks or of sweeps, as files."""
     out = options.out.expanduser()
-    executed = {path.stem: path for path in options.notebooks}
-    if executed and options.only:
-        raise ValueError("give either executed notebooks or --only, and not both")
-    if len(executed) < len(options.notebooks):
-        raise ValueError("two of those notebooks have one name, so give each its own --out")
-    if executed:
-        count = exporting.export(executed, out, own=True)
+    paths = [path.expanduser() for path in options.paths]
+    only = _listed(options.only)
+    if options.labels and not (paths and all(path.is_dir() for path in paths)):
+        raise ValueError("--labels is for a sweep's folder. A chapter has the parameter `labels`.")
+    if paths:
+        wanted = {choice("item", name, items.NAMES) for name in only}
+        found = _exported(paths, options.labels)
+        absent = wanted - {entry.facts.item for entry in found}
+        if absent:
+            raise ValueError(f"There is no {min(absent)} in {', '.join(map(str, paths))}.")
+        count = exporting.write(
+            [each for each in found if not only or each.facts.item in wanted], out
+        )
     else:
-        count = building.export_records(out, only=_listed(options.only))
+        count = building.export_records(out, only=only)
     print(f"{count} figures and tables are in {out}. Their captions are in {exporting.CONTENTS}.")
 
 

@@ -72,14 +72,17 @@ def test_a_build_in_parts_in_a_folder_with_an_awkward_name(book, tmp_path, capsy
 
 
 SHOWS = """
-from cocolib.workflow.report import figures, show
+from cocolib.workflow.report import figures, show, shown
 
+(record,) = shown.recorded("audit")
+own = shown.Shown(record.run, shown.Origin.THIS_RUN)
 frames = {}
 for slope in (1, 2):
     frames[f"{slope}"], (panel,) = figures.panels()
     panel.plot([0, 1], [0, slope])
-show.slider("slope", frames, "Recorded run (tiny). Two lines.", alt="A line", start="2")
-show.table({"ρ": [0.5]}, "This run (tinier). One number.")
+show.slider("slope", frames, "Two lines.", alt="A line", start="2", data={"slope": [1, 2]},
+            run=record.sized("tiny"))
+show.table({"ρ": [0.5]}, "One number.", run=own)
 """
 
 
@@ -92,7 +95,10 @@ def test_the_export_has_the_records_files_and_a_notebooks_has_its_own_run_too(bo
     assert main(["export", "--out", str(tmp_path / "own"), str(chapter)]) == 1  # not executed
     notebooks.execute(chapter, tmp_path / "out.ipynb", {})
     assert main(["export", "--out", str(tmp_path / "own"), str(tmp_path / "out.ipynb")]) == 0
-    assert (tmp_path / "own/out-own-1.csv").read_text("utf-8").split() == ["ρ", "0.5"]
+    assert (tmp_path / "own/out-own-1.csv").read_text("utf-8").splitlines() == [
+        "source,ρ",
+        "this run,0.5",
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -212,7 +218,7 @@ def test_an_exports_text_is_never_a_formula(tmp_path):
         assert main(["export", "--out", str(tmp_path), str(tmp_path / "=x.ipynb")]) == 0
     assert (tmp_path / "=x-1.csv").read_text().split() == ["'@a,b", "'=1+1,-1.5"]
     assert (tmp_path / "contents.csv").read_text().splitlines()[1:] == [
-        "'=x-1,csv tex,table,,'=2+2,"
+        "'=x-1,csv tex,table,,'=2+2,,,,"
     ]
 
 

@@ -13,7 +13,8 @@ from matplotlib.colors import to_rgb
 
 from cocolib.cocomplexity.exact import sums
 from cocolib.workflow.chapter import Chapter
-from cocolib.workflow.report import figures, latex, outputs, rendering, show
+from cocolib.workflow.report import claims, figures, latex, outputs, plots, rendering, show
+from cocolib.workflow.report.shown import PUBLISHED, Results, recorded
 from cocolib.workflow.results import runner, store
 from cocolib.workflow.results.parameters import resolve
 from cocolib.workflow.results.records import Run
@@ -34,36 +35,87 @@ def csv_of(output):
     return pd.read_csv(io.BytesIO(outputs.files(output)["csv"]))
 
 
-def test_a_figures_numbers_are_those_that_it_draws_under_the_legends_names():
-    picture, (left, right) = figures.panels(2, sharey=True)
-    rows = pd.DataFrame({"value": [3.0, 4.0], "low": [2.5, 3.0], "high": [3.5, 6.0]})
-    figures.band(left, [10, 20], rows, color=figures.BLUE, label="ours")
-    left.plot([10], [7], "x:", color=figures.BLUE)
-    left.plot([], "x:", color="black", label="published")
-    left.axhline(1)
-    left.set(xlabel="m", ylabel="gap")
-    right.bar(["MLP", "CNN"], [0.5, 0.25], label="sizes")
-    found = rendering.numbers(picture)
-    assert set(zip(found.series, found.mark.str[:3], found.x, found.y, strict=True)) == {
-        *(("ours", "lin", x, y) for x, y in [(10, 3), (20, 4)]),
-        *(("ours", "end", x, y) for x, y in [(10, 2.5), (10, 3.5), (20, 3), (20, 6)]),
-        ("ours; published", "lin", 10, 7),
-        ("sizes", "bar", "MLP", 0.5),
-        ("sizes", "bar", "CNN", 0.25),
-    }
-    assert set(found.y_axis) == {"gap"}
+def a_line():
+    rows = pd.DataFrame({"m": [1, 2], "value": [0.01, 1000]})
+    picture, (panel,) = plots.lines(rows, "m")
+    panel.set_yscale("log")
+    return picture, rows
 
 
-def test_a_figure_comes_as_vectors_titled_by_its_run(shown):
-    picture, (panel,) = figures.panels()
-    panel.semilogy([1, 2], [0.01, 1000])
-    show.figure(picture, "Recorded run (MNIST, reduced). It <rises>.", alt="A line")
-    (output,), files = shown, outputs.files(shown[0])
-    assert outputs.facts(output)["title"] == "Recorded run (MNIST, reduced)"
-    assert "It &lt;rises&gt;." in output["data"]["text/html"]
-    assert files["pdf"].startswith(b"%PDF") and csv_of(output).y.tolist() == [0.01, 1000]
+def show_a_line(caption="", **options):
+    picture, rows = a_line()
+    show.figure(picture, caption, alt="A line", data=rows, **options)
+
+
+def test_a_figures_csv_is_its_table_with_the_source_of_its_run(shown):
+    show_a_line(run=recorded("audit")[0])
+    expected = {"source": ["recorded"] * 2, "m": [1, 2], "value": [0.01, 1000]}
+    assert csv_of(shown[0]).to_dict("list") == expected
+
+
+def test_a_figure_comes_as_vectors(shown):
+    show_a_line()
+    files = outputs.files(shown[0])
+    assert files["pdf"].startswith(b"%PDF")
     assert ElementTree.fromstring(files["svg"]).tag.endswith("svg")
-    assert b"<!-- 1,000 -->" in files["svg"] and b"prefers-color-scheme" not in files["svg"]
+    assert b"<!-- 1,000 -->" in files["svg"]
+    assert b"prefers-color-scheme" not in files["svg"]
+
+
+def test_an_output_carries_the_facts_of_its_run_whatever_its_caption_says(shown):
+    show.table({"a": [1]}, "This run <rises>.", run=recorded("audit")[0])
+    facts = outputs.facts(shown[0])
+    assert (facts.origin, facts.preset) == ("recorded", "full")
+    assert facts.command == "papermill book/normbounds/audit.ipynb out.ipynb -p preset full"
+    assert "This run &lt;rises&gt;." in shown[0]["data"]["text/html"]
+
+
+def test_an_output_of_two_runs_has_the_command_of_each(shown):
+    show.table({"a": [1]}, run=recorded("noise"))
+    commands = outputs.facts(shown[0]).command.splitlines()
+    assert [line.split()[-1] for line in commands] == ["paper", "full"]
+
+
+def test_the_small_run_of_an_unedited_page_is_folded(shown):
+    for each in Results.of(Run("audit", store.fields(resolve("audit", "quick", {})), [])):
+        show.table({"a": [1]}, run=each)
+    pages = [output["data"]["text/html"] for output in shown]
+    assert [page.startswith("<details") for page in pages] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "for_a_phone", "has_pdf"),
+    [
+        ("COCOLIB_DESTINATION", "notebook", False, True),
+        ("COCOLIB_DESTINATION", "site", True, True),
+        ("COCOLIB_OWN_RUN_ONLY", "1", False, False),
+    ],
+)
+def test_a_figure_has_only_the_forms_that_its_destination_needs(
+    shown, monkeypatch, variable, value, for_a_phone, has_pdf
+):
+    monkeypatch.setenv(variable, value)
+    show_a_line()
+    assert ("<source" in shown[0]["data"]["text/html"]) == for_a_phone
+    assert ("pdf" in outputs.files(shown[0])) == has_pdf
+
+
+def test_a_sweeps_point_judges_no_claim(monkeypatch):
+    monkeypatch.setenv("COCOLIB_OWN_RUN_ONLY", "1")
+    monkeypatch.setattr(claims.Claim, "judge", lambda _: pytest.fail("A claim was judged."))
+    show.verdict("table-1")
+    show.verdicts("cocomplexity/invariance")
+    show.headlines("invariance")
+
+
+def test_a_tables_csv_is_its_tidy_table_and_not_its_text(shown):
+    show.table({"ours": ["0.56 ± 0.01"]}, data={"value": [0.557], "stderr": [0.011]})
+    assert csv_of(shown[0]).to_dict("list") == {"value": [0.557], "stderr": [0.011]}
+
+
+def test_a_tables_latex_has_its_title_and_caption(shown):
+    show.table({"a": [1]}, "In 5% of cases.", run=PUBLISHED)
+    assert r"\caption{Published. In 5\% of cases.}" in outputs.files(shown[0])["tex"].decode()
 
 
 def test_on_a_phone_the_panels_stand_in_one_column_and_keep_their_labels():
@@ -100,36 +152,35 @@ def test_a_tables_csv_has_every_digit_and_its_latex_those_shown(shown):
     frame = pd.DataFrame({"ρ²": [1 / 3, np.nan], "n": [1, 2]}, index=["[a] 5%", "b_1"])
     show.table(frame, digits=2)
     assert csv_of(shown[0])["ρ²"][0] == pytest.approx(1 / 3, abs=1e-15)
-    lines = outputs.files(shown[0])["tex"].decode().splitlines()
+    lines = outputs.facts(shown[0]).tabular.splitlines()
     assert lines[4:6] == [r"{[a] 5\%} & 0.33 & 1 \\", rf"b\_1 & {latex.escape('–')} & 2 \\"]
 
 
 def test_with_no_kernel_an_explorer_keeps_its_frames_and_starts_at_the_default(shown):
     def draw(m=4, δ=0.1):
-        picture, (panel,) = figures.panels()
-        panel.plot([m], [δ], "o")
-        return picture
+        rows = pd.DataFrame({"x": [0], "value": [m * m]})
+        picture, _ = plots.points(rows, "x")
+        return picture, rows
 
     show.explorer(draw, "", alt="", frames=[2, 8], controls={"m": (1, 9, 1), "δ": [0.1, 0.2]})
     frames = re.findall(r'data-name="(\d)"( hidden)?', shown[0]["data"]["text/html"])
     assert frames == [("2", " hidden"), ("4", ""), ("8", " hidden")]
-    assert csv_of(shown[0])[["m", "x"]].to_numpy().tolist() == [[2, 2], [4, 4], [8, 8]]
-
-
-@pytest.mark.parametrize(
-    "preset, given, first",
-    [("quick", {"device": "cpu"}, 0), ("quick", {"m": 7}, 1), ("full", {}, 1)],
-)
-def test_an_edited_run_is_drawn_before_the_record(preset, given, first):
-    run = Run("invariance", store.fields(resolve("invariance", preset, given)), [])
-    both = [("Recorded run", None), ("This run", run)]
-    assert show.opening(both) == both[first::-1]
+    assert csv_of(shown[0])[["m", "δ", "value"]].to_numpy().tolist() == [
+        [2, 0.1, 4],
+        [4, 0.1, 16],
+        [8, 0.1, 64],
+    ]
 
 
 def test_a_readers_networks_are_never_drawn_in_a_grey_as_published_values_are():
     for number in range(10):
         red, green, blue = to_rgb(figures.style(f"net.py:make{number}")["color"])
         assert not red == green == blue
+
+
+def test_a_readers_networks_never_take_a_colour_of_the_books():
+    books = {figures.style(name)["color"] for name in ("mlp", "cnn", "se-cnn", "re-cnn")}
+    assert books.isdisjoint(figures.style(f"net.py:make{number}")["color"] for number in range(20))
 
 
 @pytest.mark.parametrize(

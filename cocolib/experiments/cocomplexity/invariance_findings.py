@@ -5,6 +5,7 @@ import pandas as pd
 
 from cocolib.experiments.cocomplexity.shared.comparisons import judge_values
 from cocolib.workflow.report.claims import claim
+from cocolib.workflow.report.items import Item
 from cocolib.workflow.report.tables import over_replicates
 from cocolib.workflow.report.verdicts import Status, Verdict, whole_record
 from cocolib.workflow.results.records import Run
@@ -27,11 +28,37 @@ TABLE_1 = {
 PUBLISHED = {"table-1": TABLE_1}
 
 
+_SETTINGS = ["dataset", "balanced", "transform", "architecture", "batches"]
+
+
+def _estimates(run: Run) -> pd.DataFrame:
+    """Each cell's estimate, with its standard error and its 95% interval."""
+    return over_replicates(run.table, _SETTINGS, rate=True)
+
+
+def _published_rows() -> pd.DataFrame:
+    """The paper's cells. It takes its networks as they are drawn, and so balances none."""
+    rows = []
+    for dataset, transforms in TABLE_1.items():
+        for transform, values in transforms.items():
+            setting = {"dataset": dataset, "balanced": False, "transform": transform}
+            rows += [setting | {"architecture": name, "value": values[name]} for name in values]
+    return pd.DataFrame(rows)
+
+
+TABLE_1_ITEM = Item(
+    name="cocomplexity-table-1",
+    shows="invariance co-complexity, for each architecture and transform",
+    claims=["table-1"],
+    settings=_SETTINGS,
+    ours=_estimates,
+    published=_published_rows,
+)
+
+
 def table_1(run: Run) -> pd.DataFrame:
     """Each cell's estimate, and the published value if there is one."""
-    cells = over_replicates(
-        run.table, ["dataset", "balanced", "transform", "architecture", "batches"], rate=True
-    )
+    cells = _estimates(run)
     cells["published"] = [
         TABLE_1.get(d.removesuffix("-sample"), {}).get(t, {}).get(a, np.nan)
         for d, t, a in zip(cells.dataset, cells["transform"], cells.architecture, strict=True)

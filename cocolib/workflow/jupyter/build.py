@@ -14,6 +14,8 @@ from cocolib.workflow import unlisted
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.jupyter import export, jobs, notebooks, site, typeset
 from cocolib.workflow.ownership import Folder
+from cocolib.workflow.report import items
+from cocolib.workflow.report.destination import DESTINATION_VARIABLE, Destination
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS
 from cocolib.workflow.results.records import SOURCE
 from cocolib.workflow.results.runner import duration
@@ -60,7 +62,12 @@ def _plan(chosen: Mapping[str, Path], preset: str, overrides: Mapping[str, Any])
 
 
 def _execute(
-    every: Mapping[str, Path], plan: Plan, folder: Folder, preset: str, timeout: int | None = None
+    every: Mapping[str, Path],
+    plan: Plan,
+    folder: Folder,
+    preset: str,
+    timeout: int | None = None,
+    purpose: Destination = Destination.SITE,
 ) -> None:
     """Run the plan's chapters into the folder. The first to fail stops the others."""
 
@@ -74,7 +81,7 @@ def _execute(
             name_on_failure=_failed(chapter),
             timeout=timeout or _CELL_SECONDS[preset],
             log=lambda line: say(f"    {chapter}: {line}"),
-            environment=share,
+            environment={**share, DESTINATION_VARIABLE: purpose.value},
         )
         folder.remove([_failed(chapter)])
         say(f"{chapter} took {duration(time.monotonic() - start)}.")
@@ -162,16 +169,30 @@ def build(
 
 
 def export_records(out: Path, *, only: Sequence[str] = (), source: Path = SOURCE) -> int:
-    """Write the book's figures and tables. The chapters draw them, so each is run at `smoke`."""
+    """Write the book's figures and tables. The chapters draw them, so each is run at `smoke`.
+
+    Args:
+        out: The folder for the files.
+        only: The chapters and the papers' items to write; by default all.
+        source: The folder that holds ``book/``.
+    """
     every = notebooks.chapters(source / "book")
-    chosen = _chosen(every, only)
+    known = every | dict.fromkeys(items.NAMES, Path())
+    wanted = [notebooks.chapter_name(text, known) for text in only]
     if not only:  # the manual's other pages only show how things are used
-        for chapter in every:
-            if chapter.startswith("manual/") and chapter != _BENCHMARK:
-                del chosen[chapter]
-    plan = _plan(chosen, "smoke", {})
-    export.check(out, plan)
+        wanted = [name for name in every if not name.startswith("manual/") or name == _BENCHMARK]
+    whole = [name for name in wanted if name in every]
+    chosen = [item for item in items.all_items() if item.name in wanted or item.chapter in whole]
+
+    needed = [*whole, *(item.chapter for item in chosen)]
+    plan = _plan({chapter: every[chapter] for chapter in needed}, "smoke", {})
+    export.check(out, whole, [item.name for item in chosen])
+    found = []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Folder(Path(scratch))
-        _execute(every, plan, folder, "smoke")
-        return export.export(_with_results(folder, plan), out, own=False)
+        _execute(every, plan, folder, "smoke", purpose=Destination.FILES)
+        for chapter, path in _with_results(folder, plan).items():
+            for entry in export.entries(path, chapter):
+                if not entry.facts.is_own and (chapter in whole or entry.name in wanted):
+                    found.append(entry)
+    return export.write(found, out)

@@ -1,8 +1,10 @@
 """The figures and tables of executed chapters, as files."""
 
 import collections
+import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,86 +13,114 @@ import pandas as pd
 
 from cocolib.workflow.ownership import Evidence, Folder
 from cocolib.workflow.report import outputs, spreadsheet
+from cocolib.workflow.report.outputs import Facts
 
 CONTENTS = "contents.csv"
-_COLUMNS = ["name", "files", "kind", "title", "caption", "frame"]
+_COLUMNS = ["name", "files", "kind", "title", "caption", "frame", "source", "preset", "command"]
+_LASTING_HEADING = b"name,files,kind,title,caption,frame"  # how every version's table starts
+_EXTENSIONS = "csv", "svg", "pdf", "tex"
 
 
-def _is_own_run(output: Any) -> bool:
-    """Whether a figure or table shows the notebook's own run, and not a record."""
-    return outputs.facts(output)["title"].startswith("This run")
+@dataclass(frozen=True)
+class Entry:
+    """A figure or a table to write: the name of its files, its facts, and each file's content."""
+
+    name: str
+    facts: Facts
+    contents: Mapping[str, bytes]
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """The contents, each under its file's name."""
+        return {f"{self.name}.{ending}": content for ending, content in self.contents.items()}
 
 
-def numbered(notebook: Any, stem: str) -> Iterator[tuple[str, Any]]:
-    """Each figure and table under a name such as ``noise-2``, or ``noise-own-1`` for this run's."""
+def named(notebook: Any, stem: str) -> Iterator[tuple[Entry, Any]]:
+    """Each figure and table of an executed notebook, with the output that holds it.
+
+    One of the papers' items has its fixed name, and the others are numbered, as in ``noise-2``.
+    Those of the notebook's own run are named like ``noise-own-rethought-figure-2`` and
+    ``noise-own-1``. A figure and a table of one item share their name, and so their CSV.
+    """
     counts = collections.Counter[str]()
     for cell in notebook.cells:
-        for output in filter(outputs.facts, cell.get("outputs", [])):
-            series = f"{stem}-own" if _is_own_run(output) else stem
-            counts[series] += 1
-            yield f"{series}-{counts[series]}", output
+        for output in filter(outputs.is_framed, cell.get("outputs", [])):
+            facts = outputs.facts(output)
+            series = f"{stem}-own" if facts.is_own else stem
+            if not facts.item:
+                counts[series] += 1
+                name = f"{series}-{counts[series]}"
+            elif facts.is_own:
+                name = f"{series}-{facts.item}"
+            else:
+                name = facts.item
+            yield Entry(name, facts, _contents_of(output)), output
 
 
-def files_of(output: Any, stem: str) -> dict[str, bytes]:
-    """The files of a figure or a table, each under `stem` with its extension added."""
-    files = {}
-    for extension, content in outputs.files(output).items():
-        if extension == "csv":  # the notebook may be from any version
-            content = spreadsheet.to_csv(spreadsheet.read(content))
-        files[f"{stem}.{extension}"] = content
+def _contents_of(output: Any) -> dict[str, bytes]:
+    contents = outputs.files(output)
+    if "csv" in contents:  # the notebook may be from a version that left formulas as they were
+        contents["csv"] = spreadsheet.to_csv(spreadsheet.read(contents["csv"]))
+    return contents
+
+
+def entries(notebook: Path, stem: str) -> list[Entry]:
+    """The figures and tables of the executed notebook in this file."""
+    return [entry for entry, _ in named(nbformat.read(notebook, 4), stem)]
+
+
+def files_of(found: Iterable[Entry]) -> dict[str, bytes]:
+    """The files of all the entries. Two may have a file in common only if they agree on it."""
+    files: dict[str, bytes] = {}
+    for entry in found:
+        for name, content in entry.files.items():
+            if files.setdefault(name, content) != content:
+                raise ValueError(
+                    f"Two different figures or tables would be written as {name}. "
+                    "If they are from two notebooks, give each its own --out."
+                )
     return files
 
 
 def _recognise(path: Path) -> Evidence:
     """Judge a file that no manifest lists. Only the table of contents shows that it is ours."""
-    heading = ",".join(_COLUMNS).encode()
-    if path.name == CONTENTS and path.read_bytes().splitlines()[:1] == [heading]:
+    if path.name == CONTENTS and path.read_bytes().startswith(_LASTING_HEADING):
         return Evidence.LIKENESS
     return Evidence.NONE
 
 
-def check(out: Path, chapters: Iterable[str]) -> None:
-    """Raise `InTheWay` if a user's file has a name that these chapters' records could take."""
+def check(out: Path, chapters: Iterable[str], items: Iterable[str]) -> None:
+    """Raise `InTheWay` if a user's file has a name that these chapters or items could take."""
     folder = Folder(out, _recognise)
     names = [CONTENTS]
+    names += [f"{item}.{extension}" for item in items for extension in _EXTENSIONS]
     for chapter in chapters:
-        ours = re.compile(rf"{re.escape(chapter)}-\d+\.(csv|svg|pdf|tex)")
+        ours = re.compile(rf"{re.escape(chapter)}-\d+\.({'|'.join(_EXTENSIONS)})")
         names += filter(ours.fullmatch, folder.matching(f"{chapter}-*"))
     folder.check(names)
 
 
-def _contents(folder: Folder, rows: list[dict[str, str]]) -> bytes:
-    """The table of contents, with what earlier exports to the folder left in it."""
-    table = pd.DataFrame(rows, columns=_COLUMNS)
+def _table_of_contents(folder: Folder, found: Sequence[Entry]) -> bytes:
+    """A row for each entry, after those that earlier exports to the folder left in the table."""
+    rows = [
+        dataclasses.asdict(entry.facts)
+        | {"name": entry.name, "files": " ".join(entry.contents), "source": entry.facts.origin}
+        for entry in found
+    ]
+    table = pd.DataFrame(rows, columns=_COLUMNS).drop_duplicates(["name", "kind"])
     table = spreadsheet.read(spreadsheet.to_csv(table))  # so that names compare as they are stored
     if folder.owned([CONTENTS]):
         earlier = spreadsheet.read((folder.path / CONTENTS).read_bytes())
-        table = pd.concat([earlier, table]).drop_duplicates("name", keep="last")
+        table = pd.concat([earlier[~earlier.name.isin(table.name)], table])
     return spreadsheet.to_csv(table)
 
 
-def export(executed: Mapping[str, Path], out: Path, *, own: bool) -> int:
-    """Write the notebooks' figures and tables to ``out/NAME-1.svg`` and so on, with `CONTENTS`.
-
-    Args:
-        executed: The executed notebooks, by the names that their files are to have.
-        out: The folder for the files.
-        own: Whether to include the results of each notebook's own run.
-
-    Returns:
-        The number of figures and tables.
-    """
-    files: dict[str, bytes] = {}
-    rows = []
-    for name, path in executed.items():
-        for stem, output in numbered(nbformat.read(path, 4), name):
-            if own or not _is_own_run(output):
-                files |= files_of(output, stem)
-                extensions = " ".join(outputs.files(output))
-                rows.append({"name": stem, "files": extensions} | outputs.facts(output))
-    if not rows:
+def write(found: Sequence[Entry], out: Path) -> int:
+    """Write the entries' files and `CONTENTS` into the folder `out`. Returns how many there are."""
+    if not found:
         raise ValueError("There is no figure or table to write. Has the notebook been executed?")
+    files = files_of(found)
     folder = Folder(out, _recognise)
     with folder.locked():
-        folder.write(files | {CONTENTS: _contents(folder, rows)})
-    return len(rows)
+        folder.write(files | {CONTENTS: _table_of_contents(folder, found)})
+    return len({(entry.name, entry.facts.kind) for entry in found})

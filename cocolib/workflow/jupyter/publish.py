@@ -5,7 +5,6 @@ import html
 import itertools
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from nbformat.v4 import new_markdown_cell
 
 from cocolib.workflow.jupyter import export
 from cocolib.workflow.jupyter.cells import Cell, as_myst, for_readers, tags
-from cocolib.workflow.report import latex, outputs
+from cocolib.workflow.report import latex, outputs, shown
 from cocolib.workflow.unlisted import picture_name
 
 _NOT_RUN = ":::{warning}\nThis build did not execute this chapter, so it shows no results.\n:::"
@@ -24,26 +23,25 @@ _PROMPTS = {"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide
 _OUTPUT_HIDDEN = {"remove-cell", "remove-output", "hide-cell"}
 
 
-def _command(chapter: str, title: str, parameters: dict[str, Any]) -> str:
-    """The shell command that computes an output's numbers again."""
-    if title.startswith("Recorded"):
-        parameters = {"preset": "full" if "reduced" in title else "paper"}
-    options = "".join(f" -p {key} {shlex.quote(str(value))}" for key, value in parameters.items())
-    return f"papermill book/{chapter}.ipynb out.ipynb{options}"
+def _folded_command(command: str) -> str:
+    """The HTML that follows an output's links. A command may have a line for each of its runs."""
+    if not command:
+        return ""
+    lines = "".join(f"<code>{html.escape(line)}</code>" for line in command.splitlines())
+    return f" · <details><summary>Command</summary>{lines}</details>"
 
 
-def _as_latex(output: Any, stem: str) -> str:
+def _as_latex(facts: outputs.Facts, stem: str) -> str:
     """A figure or a table for the PDF. A figure's picture is the file ``stem.pdf``."""
-    facts = outputs.facts(output)
-    if facts["kind"] == "table":
-        body = r"\small" + outputs.files(output)["tex"].decode()
+    if facts.kind == "table":
+        body = r"\small" + facts.tabular
     else:
         body = rf"\includegraphics[width=0.9\linewidth]{{{stem}.pdf}}"
-    caption = latex.escape(facts["caption"])
-    if facts["title"]:
-        caption = rf"\textbf{{{latex.escape(facts['title'])}.}} {caption}"
-    if facts["frame"]:
-        caption += latex.escape(f" One frame of a slider, at {facts['frame']}.")
+    caption = latex.escape(facts.caption)
+    if facts.title:
+        caption = rf"\textbf{{{latex.escape(facts.title)}.}} {caption}"
+    if facts.frame:
+        caption += latex.escape(f" One frame of a slider, at {facts.frame}.")
     return rf"\cocofigure{{{body}}}{{{caption}}}"
 
 
@@ -60,14 +58,19 @@ def _take_out_files(notebook: Any, chapter: str, book: Path) -> None:
         (folder / name).write_bytes(content)
         return f'{match["attribute"]}="{address}/{name}"'
 
-    for stem, output in export.numbered(notebook, posixpath.basename(chapter)):
-        for name, content in export.files_of(output, stem).items():
-            (folder / name).write_bytes(content)
-        output.data["text/latex"] = _as_latex(output, f"../../book/static/files/{chapter}/{stem}")
-        command = html.escape(_command(chapter, outputs.facts(output)["title"], parameters))
-        fold = f" · <details><summary>Command</summary><code>{command}</code></details>"
+    found = list(export.named(notebook, posixpath.basename(chapter)))
+    for name, content in export.files_of(entry for entry, _ in found).items():
+        (folder / name).write_bytes(content)
+    for entry, output in found:
+        stem = entry.name
+        facts = entry.facts
+        if not facts.folded:
+            output.data["text/latex"] = _as_latex(
+                facts, f"../../book/static/files/{chapter}/{stem}"
+            )
+        command = facts.command if facts.origin else shown.command(chapter, parameters)
         page = _PICTURE.sub(take_out_picture, output.data["text/html"])
-        page = page.replace(outputs.END_OF_FILES, fold)
+        page = page.replace(outputs.END_OF_FILES, _folded_command(command))
         page = outputs.LINK.sub(rf'<a download href="{address}/{stem}.\1">', page)
         output.data["text/html"] = page
 

@@ -4,12 +4,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.legend import Legend
-from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatterSciNotation, LogLocator, MaxNLocator, NullLocator
 
 from cocolib.cocomplexity import exact
@@ -35,22 +33,27 @@ LIGHT = "#fffffe"
 PUBLISHED = {"color": "black", "marker": "x", "linestyle": "", "label": "published", "zorder": 3}
 
 # Black and grey are left out, since they mark published values.
-_ARCHITECTURE_COLOURS = BLUE, ORANGE, GREEN, RED, PINK, "#8A5CD6", "#56B4E9", "#999933"
+_BOOKS_COLOURS = {"mlp": BLUE, "cnn": ORANGE, "se-cnn": GREEN, "re-cnn": RED, "re-cnn-exact": PINK}
+_OTHER_COLOURS = "#8A5CD6", "#56B4E9", "#999933", "#B0356B", "#A6761D", "#44AA99"
 _ARCHITECTURE_MARKERS = "os^DvPX*<"
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-# In the order of their colours. Any other architecture joins when it is first drawn.
-_drawn = ["mlp", "cnn", "se-cnn", "re-cnn", "re-cnn-exact"]
+# In the order of their markers. Any other architecture joins when it is first drawn.
+_drawn = list(_BOOKS_COLOURS)
 
 
 def style(architecture: str) -> dict[str, Any]:
-    """Keywords that draw an architecture as it appears throughout the book."""
+    """Keywords that draw an architecture as it appears throughout the book.
+
+    Any but the book's five gets a colour that none of them has.
+    """
     if architecture not in _drawn:
         _drawn.append(architecture)
     index = _drawn.index(architecture)
+    other_colour = _OTHER_COLOURS[(index - len(_BOOKS_COLOURS)) % len(_OTHER_COLOURS)]
     return {
-        "color": _ARCHITECTURE_COLOURS[index % len(_ARCHITECTURE_COLOURS)],
+        "color": _BOOKS_COLOURS.get(architecture, other_colour),
         "marker": _ARCHITECTURE_MARKERS[index % len(_ARCHITECTURE_MARKERS)],
         "label": NAMES[architecture],
     }
@@ -102,14 +105,20 @@ def _plain_ticks(axis: Axis) -> None:
 
 def restyle(figure: Figure) -> None:
     """Put the book's titles, ticks, marks and legends in place of Matplotlib's."""
+    legends = list(figure.legends)
+    lines: list[Any] = []
     for axes in figure.axes:
         axes.title.set_fontsize("medium")
         _plain_ticks(axes.xaxis)
         _plain_ticks(axes.yaxis)
-    for line in figure.findobj(Line2D):
-        line.set_markersize(min(line.get_markersize(), 4.5))
-    for key in figure.findobj(Legend):
+        legends += filter(None, [axes.get_legend()])
+        lines += axes.lines
+    for key in legends:
         key.set_frame_on(False)
+        lines += key.get_lines()
+    for line in lines:
+        if line.get_marker() != "_":  # a dash has to be wider than a dot
+            line.set_markersize(min(line.get_markersize(), 4.5))
 
 
 def save(figure: Figure, file: Any, **options: Any) -> None:
@@ -129,8 +138,10 @@ def labelled(figure: Figure) -> dict[str, Any]:
 
 
 def legend(figure: Figure, *, columns: int = 5) -> None:
-    """One legend above the panels, naming each label once."""
-    key_above(figure, labelled(figure), columns)
+    """One legend above the panels, naming each label once. With no label there is no legend."""
+    entries = labelled(figure)
+    if entries:
+        key_above(figure, entries, columns)
 
 
 def key_above(figure: Figure, entries: Mapping[str, Any], columns: int) -> None:
@@ -182,10 +193,13 @@ def _upper_quantile(law: Mapping[Any, Any], delta: float) -> float:
 
 def bounds_beside_truth(
     axes: Axes, problem: exact.Problem, labels: Mapping[str, str], sizes: range, delta: float
-) -> None:
+) -> pd.DataFrame:
     """Draw bounds against m, over bars of the least value that is a valid bound at this δ.
 
     `labels` has the legend's words for each bound's name. A cross marks where one fails.
+
+    Returns:
+        The tidy table that was drawn.
     """
 
     def truth_and_bounds(m: int) -> list[float]:
@@ -194,15 +208,15 @@ def bounds_beside_truth(
         return [_upper_quantile(law, delta), *values]
 
     results = affordable(truth_and_bounds, sizes)
-    reached = np.array(list(results))
-    truth, *curves = np.array(list(results.values())).T
+    table = pd.DataFrame(list(results.values()), list(results), ["truth", *labels])
     meaning = f"the truth: exceeded with probability ≤ {delta:g}"
-    axes.bar(reached, truth, color="#ccc", label=meaning)
-    for label, values, marker in zip(labels.values(), curves, "os^Dv", strict=False):
-        axes.plot(reached, values, marker=marker, label=label)
-        fails = values < truth
-        if fails.any():
+    axes.bar(table.index, table.truth, color="#ccc", label=meaning)
+    for (name, label), marker in zip(labels.items(), "os^Dv", strict=False):
+        axes.plot(table[name], marker=marker, label=label)
+        failing = table[name][table[name] < table.truth]
+        if len(failing):
             cross: dict[str, Any] = {"s": 70, "c": "black", "marker": "x", "zorder": 3}
-            axes.scatter(reached[fails], values[fails], label="fails", **cross)
+            axes.scatter(failing.index, failing, label="fails", **cross)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="sample size m", ylabel="largest gap")
+    return table.reset_index(names="m").melt("m", var_name="quantity").assign(delta=delta)

@@ -49,3 +49,11 @@ def tabular(cells: pd.DataFrame) -> str:
     """A table of text as a ``tabular``, without its index."""
     escaped = cells.map(_cell).rename(columns=_cell)
     return escaped.style.hide().to_latex(column_format=_column_format(cells), hrules=True).rstrip()
+
+
+def table(tabular: str, caption: str, label: str = "") -> str:
+    r"""A ``tabular`` as a floating table with its caption, to be read in by ``\input``."""
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{escape(caption)}}}"]
+    if label:
+        lines.append(rf"\label{{tab:{label}}}")
+    return "\n".join([*lines, tabular, r"\end{table}", ""])

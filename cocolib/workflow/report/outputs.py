@@ -1,17 +1,21 @@
 """The frame around a figure or a table: its title, its caption, and the files to take away.
 
-An output carries its files as data links, so they work in any notebook. `files` reads them back.
+An output carries its `Facts` as metadata and its files as data links, so both travel with any
+notebook. `facts` and `files` read them back.
 """
 
 import base64
+import dataclasses
 import html
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from IPython.display import display
 
-_ORIGIN = re.compile(r"((?:Recorded run|This run|Published)(?: \(.*?\))?)(?:[.:,] |\.?$)(.*)", re.S)
+from cocolib.workflow.report.shown import Origin
+
 LINK = re.compile(r'<a download="[^"]*\.(\w+)" href="data:[^,]*,([^"]*)">')
 _FORMAT_NAMES = {"csv": "CSV", "svg": "SVG", "pdf": "PDF", "tex": "LaTeX"}
 _MEDIA_TYPES = {
@@ -24,53 +28,87 @@ _SMALL = "margin:0.3rem 0;font-size:0.85rem;text-align:left"
 END_OF_FILES = "<!-- end of files -->"
 
 
+@dataclass(frozen=True)
+class Facts:
+    """What an output is, for the code that publishes or exports it."""
+
+    kind: str
+    """``figure`` or ``table``."""
+    caption: str
+    title: str = ""
+    """The label of its run."""
+    origin: str = ""
+    """The `Origin` of its run. It is empty if the chapter's own cells computed the numbers."""
+    preset: str = ""
+    command: str = ""
+    item: str = ""
+    """The name of the paper's table or figure that it is, if it is one."""
+    folded: bool = False
+    frame: str = ""
+    """For a slider, which of its pictures the files hold."""
+    tabular: str = ""
+    """For a table, its LaTeX without the caption."""
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it shows the notebook's own run of the experiment."""
+        return self.origin == Origin.THIS_RUN
+
+    @property
+    def titled_caption(self) -> str:
+        """The title and the caption, as one text."""
+        return f"{self.title}. {self.caption}".strip() if self.title else self.caption
+
+
 def data_link(content: bytes, extension: str) -> str:
     """A URL that holds a whole file."""
     return f"data:{_MEDIA_TYPES[extension]};base64,{base64.b64encode(content).decode()}"
 
 
-def titled(caption: str) -> tuple[str, str]:
-    """Which run a caption is about, if it starts by saying so, and the rest of it.
-
-    >>> titled("This run (MNIST, reduced): errors by epoch.")
-    ('This run (MNIST, reduced)', 'Errors by epoch.')
-    """
-    found = _ORIGIN.fullmatch(caption)
-    if not found:
-        return "", caption
-    title, rest = found.groups()
-    if re.match(r"[a-z]{2}", rest):  # a word, where a single letter would be a symbol
-        rest = rest[0].upper() + rest[1:]
-    return title, rest
-
-
-def framed(
-    kind: str, body: str, caption: str, contents: Mapping[str, bytes], *, frame: str = ""
-) -> None:
-    """Display a ``figure`` or a ``table``, with a link for each extension in `contents`.
-
-    For a slider, `frame` says which picture its files hold.
-    """
-    title, rest = titled(caption)
+def framed(body: str, about: Facts, contents: Mapping[str, bytes]) -> None:
+    """Display a figure or a table, with a link for each extension in `contents`."""
     links = " · ".join(
-        f'<a download="{kind}.{extension}" href="{data_link(content, extension)}">'
-        f"{_FORMAT_NAMES[extension]}</a>"
+        f'<a download="{about.item or about.kind}.{extension}" '
+        f'href="{data_link(content, extension)}">{_FORMAT_NAMES[extension]}</a>'
         for extension, content in contents.items()
     )
+    title = html.escape(about.title)
+    caption = html.escape(about.caption)
     parts = [
-        f"<p class='coco-title' style='{_SMALL}'><b>{html.escape(title)}</b></p>" if title else "",
         body,
-        f"<figcaption class='coco-caption' style='{_SMALL}'>{html.escape(rest)}</figcaption>",
+        f"<figcaption class='coco-caption' style='{_SMALL}'>{caption}</figcaption>",
         f"<div class='coco-files' style='{_SMALL}'>{links}{END_OF_FILES}</div>",
     ]
+    if title and not about.folded:
+        parts.insert(0, f"<p class='coco-title' style='{_SMALL}'><b>{title}</b></p>")
     page = f"<figure class='coco-figure' style='margin:0.6rem 0'>{''.join(parts)}</figure>"
-    facts = {"cocolib": {"kind": kind, "title": title, "caption": rest, "frame": frame}}
-    display({"text/html": page, "text/plain": caption}, metadata=facts, raw=True)
+    if about.folded:
+        summary = f"<summary style='{_SMALL};cursor:pointer'>{title}</summary>"
+        page = f"<details class='coco-folded'>{summary}{page}</details>"
+    metadata = {"cocolib": dataclasses.asdict(about)}
+    display({"text/html": page, "text/plain": about.titled_caption}, metadata=metadata, raw=True)
 
 
-def facts(output: Mapping[str, Any]) -> dict[str, str]:
-    """The ``kind``, ``title``, ``caption`` and ``frame`` of what `framed` made. Otherwise empty."""
-    return output.get("metadata", {}).get("cocolib", {})
+def is_framed(output: Mapping[str, Any]) -> bool:
+    """Whether `framed` made this output of a notebook's cell."""
+    return "cocolib" in output.get("metadata", {})
+
+
+def facts(output: Mapping[str, Any]) -> Facts:
+    """The facts of an output that `framed` made."""
+    stored = output["metadata"]["cocolib"]
+    if "origin" not in stored:
+        return _facts_of_version_0_2(output)
+    return Facts(**stored)
+
+
+def _facts_of_version_0_2(output: Mapping[str, Any]) -> Facts:
+    """That version stored the origin as the start of the title, and a bare ``tabular`` as LaTeX."""
+    stored = output["metadata"]["cocolib"]
+    origins = {"Recorded": Origin.RECORDED, "This": Origin.THIS_RUN, "Published": Origin.PUBLISHED}
+    first_word = stored["title"].partition(" ")[0]
+    tabular = files(output).get("tex", b"").decode()
+    return Facts(**stored, origin=str(origins.get(first_word, "")), tabular=tabular)
 
 
 def files(output: Mapping[str, Any]) -> dict[str, bytes]:

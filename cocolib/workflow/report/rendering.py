@@ -1,22 +1,14 @@
-"""One Matplotlib figure as a reader needs it: as a file, for a phone, in the dark, as numbers."""
+"""One Matplotlib figure as a reader needs it: as a file, for a phone, and in the dark."""
 
 import io
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
 
 import matplotlib
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.collections import LineCollection, PathCollection, PolyCollection
-from matplotlib.colors import to_hex
-from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
-from matplotlib.ticker import ScalarFormatter
 
 from cocolib.workflow.report import figures
 
@@ -130,75 +122,3 @@ def _label(axes: Axes, which: str) -> str:
         labels = [each.get_ylabel() for each in axes.get_shared_y_axes().get_siblings(axes)]
         own = axes.get_ylabel()
     return own or next(filter(None, labels), "")
-
-
-def _categories(axis: Axis) -> dict[int, str]:
-    """The names on an axis whose ticks are 0, 1, 2 and so on."""
-    ticks = list(axis.get_majorticklocs())
-    if isinstance(axis.get_major_formatter(), ScalarFormatter) or ticks != list(range(len(ticks))):
-        return {}
-    return dict(enumerate(axis.get_major_formatter().format_ticks(ticks)))
-
-
-@dataclass(frozen=True)
-class _Mark:
-    """A line, a set of points or bars, or the outline of an interval."""
-
-    kind: str
-    colour: Any
-    label: Any
-    points: Any
-    dashes: str = ""
-
-    @property
-    def name(self) -> str:
-        """Its words in the legend. Matplotlib starts the label of an unnamed mark with _."""
-        return "" if str(self.label).startswith("_") else str(self.label or "")
-
-
-def _marks(axes: Axes) -> Iterator[_Mark]:
-    """Each thing that is drawn at data coordinates."""
-    owners: dict[Any, Any] = {}
-    for group in axes.containers:
-        if isinstance(group, BarContainer) and len(group):
-            points = np.array([bar.get_center() for bar in group], float)
-            points[:, int(group.orientation == "vertical")] = group.datavalues
-            yield _Mark("bar", group[0].get_facecolor(), group.get_label(), points)
-        else:
-            owners |= dict.fromkeys(group.get_children(), group.get_label())
-    for line in axes.lines:
-        if line.get_transform() == axes.transData:
-            label = owners.get(line, line.get_label())
-            dashes = f"{line.get_marker()}{line.get_linestyle()}".replace("None", "")
-            yield _Mark("line", line.get_color(), label, line.get_xydata(), dashes)
-    for each in axes.collections:
-        colour = [*each.get_facecolor(), *each.get_edgecolor(), "none"][0]
-        label = owners.get(each, each.get_label())
-        if isinstance(each, PathCollection):
-            yield _Mark("point", colour, label, each.get_offsets())
-        elif isinstance(each, LineCollection | PolyCollection):
-            for path in each.get_paths():
-                yield _Mark("end of interval", colour, label, np.unique(path.vertices, axis=0))
-
-
-def numbers(picture: Figure) -> pd.DataFrame:
-    """What the figure draws, a row for each point. An unnamed mark is named as the legend would."""
-    marks = [(axes, mark) for axes in picture.axes for mark in _marks(axes)]
-    named = [mark for _, mark in reversed(marks) if mark.name]
-    by_colour = {to_hex(mark.colour): mark.name for mark in named}
-    by_dashes = {mark.dashes: mark.name for mark in named if mark.dashes and not len(mark.points)}
-    rows = []
-    for axes, mark in marks:
-        guesses = by_colour.get(to_hex(mark.colour)), by_dashes.get(mark.dashes)
-        row = {
-            "panel": axes.get_title() or picture.axes.index(axes) + 1,
-            "series": mark.name or "; ".join(dict.fromkeys(filter(None, guesses))),
-            "mark": f"{mark.kind} {mark.dashes}".strip(),
-            "x_axis": _label(axes, "x"),
-            "y_axis": _label(axes, "y"),
-        }
-        across, up = _categories(axes.xaxis), _categories(axes.yaxis)
-        for x, y in np.asarray(mark.points, float).reshape(-1, 2):
-            if np.isfinite([x, y]).all():
-                rows.append(row | {"x": across.get(round(x), x), "y": up.get(round(y), y)})
-    return pd.DataFrame(rows)

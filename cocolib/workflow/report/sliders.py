@@ -1,7 +1,6 @@
 """Sliders: over frames drawn in advance, which need no kernel, and live ones, which compute."""
 
 import html
-import inspect
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
@@ -68,17 +67,14 @@ def _widget(name: str, values: Any, start: Any) -> Any:
 
 
 def live(
-    draw: Callable[..., Any], controls: Mapping[str, Any], show: Callable[[Any], None]
+    draw: Callable[..., Any],
+    controls: Mapping[str, Any],
+    starts: Mapping[str, Any],
+    show: Callable[[Any], None],
 ) -> None:
-    """Display a slider for each argument in `controls`, and `show` what `draw` makes of them.
-
-    Each slider starts at its argument's default.
-    """
+    """Display a slider for each argument in `controls`, and `show` what `draw` makes of them."""
     import ipywidgets
 
-    arguments = inspect.signature(draw).parameters
-    widgets = {
-        name: _widget(name, values, arguments[name].default) for name, values in controls.items()
-    }
+    widgets = {name: _widget(name, values, starts[name]) for name, values in controls.items()}
     output = ipywidgets.interactive_output(lambda **given: show(draw(**given)), widgets)
     display(ipywidgets.VBox([*widgets.values(), output]).add_class("coco-live"))

@@ -14,7 +14,7 @@ from cocolib.workflow.jupyter.cells import Cell, tags
 ENVIRONMENT = {"COCOLIB_OWN_RUN_ONLY": "1"}
 """With this, a chapter's results leave out the recorded runs."""
 
-_RUNS = re.compile(r"show\.results\(|\.run\(\)")
+_RUNS = re.compile(r"\.results\(|\.run\(\)")
 _DRAWS_OWN_RUN = re.compile(
     r"\bin results\b(?!\.)|\bresults\.(own|unfolded)\b"
     r"|show\.opening\(|\bin shown:|= shown\[-1\]"  # UNCONVERTED

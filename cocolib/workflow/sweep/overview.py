@@ -1,6 +1,7 @@
 """One figure of a sweep: each chapter's main result against what the grid varied."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -96,11 +97,21 @@ def _draw_panel(panel: Axes, cells: pd.DataFrame, x: str, series: str, categorie
         panel.set_xscale("log")
 
 
-def draw(table: pd.DataFrame, chapter: str, axes: Sequence[str]) -> Figure:
-    """Draw a chapter's main result over a sweep.
+@dataclass(frozen=True)
+class Summary:
+    """A chapter's main result over a sweep, as a tidy table."""
 
-    One setting that varies is the x axis, a second gives the lines, and the rest give panels. Bars
-    are 95% intervals: over seeds and replicates if there are several, and otherwise over batches.
+    rows: pd.DataFrame
+    label: str
+    """What the column ``value`` is, in words."""
+    settings: list[str]
+    """The columns that vary. The first suits an x axis."""
+
+
+def summarise(table: pd.DataFrame, chapter: str, axes: Sequence[str]) -> Summary:
+    """A row for each setting of a sweep, with the chapter's main result and its 95% interval.
+
+    That is over seeds and replicates if there are several, and otherwise over batches.
 
     Args:
         table: The sweep's rows, as `load_sweep` gives them.
@@ -114,13 +125,25 @@ def draw(table: pd.DataFrame, chapter: str, axes: Sequence[str]) -> Figure:
     x = _horizontal(rows, varying)
     others = [name for name in varying if name != x]
     others.sort(key=lambda name: name != "architecture")
-    series, *across_panels = others or [_ALL]
 
     errors = [name for name in _ERRORS if name in rows]
-    cells = rows[[x, *others, *errors, "value"]].assign(**{_ALL: 0})
+    cells = rows[[x, *others, *errors, "value"]]
     is_rate = label.startswith("invariance")
-    cells = tables.over_replicates(cells, [_ALL, x, *others], rate=is_rate).sort_values(x)
-    categories = [] if _is_numeric(rows[x]) else list(cells[x].unique())
+    cells = tables.over_replicates(cells, [x, *others], rate=is_rate).sort_values(x)
+    return Summary(cells, label, [x, *others])
+
+
+def draw(table: pd.DataFrame, chapter: str, axes: Sequence[str]) -> Figure:
+    """Draw what `summarise` gives for these arguments.
+
+    One setting that varies is the x axis, a second gives the lines, and the rest give panels.
+    """
+    summary = summarise(table, chapter, axes)
+    label = summary.label
+    x, *others = summary.settings
+    series, *across_panels = others or [_ALL]
+    cells = summary.rows.assign(**{_ALL: 0})
+    categories = [] if _is_numeric(cells[x]) else list(cells[x].unique())
 
     groups = list(cells.groupby([_ALL, *across_panels]))
     picture, panels = figures.panels(min(len(groups), _MOST_PANELS), height=3, sharey=True)

@@ -16,6 +16,7 @@ from cocolib.workflow.base import Parameters, one_run
 from cocolib.workflow.ownership import Evidence, Folder
 from cocolib.workflow.report import spreadsheet
 from cocolib.workflow.results import store
+from cocolib.workflow.results.records import Run
 from cocolib.workflow.sweep import arguments
 
 FORMAT = 1
@@ -175,6 +176,16 @@ def load_sweep(folder: str | os.PathLike[str]) -> pd.DataFrame:
     if not (_chapter_of(folder) or _results(folder)):
         raise FileNotFoundError(f"{folder} is not the --out folder of a sweep.")
     return _table(_results(folder))
+
+
+def finished_runs(folder: Path) -> tuple[str, list[Run]]:
+    """The chapter that a folder holds a sweep of, and the run of each finished point."""
+    chapter = _chapter_of(folder)
+    if not chapter:
+        raise FileNotFoundError(f"{folder} is not the --out folder of a sweep.")
+    experiment = chapter.rpartition("/")[2]
+    results = filter(None, map(_result, sorted(_results(folder))))
+    return chapter, [Run(experiment, each["parameters"], each["units"]) for each in results]
 
 
 def _recognise_table(path: Path) -> Evidence:

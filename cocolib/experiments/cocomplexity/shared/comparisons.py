@@ -13,7 +13,7 @@ from cocolib.experiments.cocomplexity.shared.trial import in_table_1
 from cocolib.workflow.report import verdicts
 from cocolib.workflow.report.names import NAMES
 from cocolib.workflow.report.verdicts import CLOSE, Status, Verdict, span
-from cocolib.workflow.results.records import DATA_NAMES, Run
+from cocolib.workflow.results.records import Run
 
 ORDERINGS = ("cnn", "mlp"), ("se-cnn", "cnn"), ("re-cnn", "cnn")
 """The paper finds the first of each pair more invariant than the second."""
@@ -23,9 +23,7 @@ FINDINGS = {"lower": "as published", "higher": "reversed", "undecided": "undecid
 
 def row_names(cells: pd.DataFrame) -> pd.Series:
     """Each cell's data set, and whether its networks are balanced, in words."""
-    return cells.dataset.map(lambda name: DATA_NAMES.get(name, NAMES[name])) + np.where(
-        cells.balanced, ", balanced", ""
-    )
+    return cells.dataset.map(NAMES) + np.where(cells.balanced, ", balanced", "")
 
 
 def _as_published(cells: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Which runs a chapter on training draws where, and what it draws for the user's own training."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -8,7 +9,9 @@ from matplotlib.figure import Figure
 
 from cocolib.experiments.normbounds.shared import summaries
 from cocolib.training import Protocol
-from cocolib.workflow.report import figures, show, trained
+from cocolib.workflow.chapter import Chapter
+from cocolib.workflow.report import figures, plots, show, trained
+from cocolib.workflow.report.shown import Origin, Results, Shown
 from cocolib.workflow.results.records import Run
 
 TITLES = {
@@ -32,85 +35,103 @@ _LOGGED = {
     "test_accuracy": "test accuracy",
     "log_frobenius_product": TITLES["log_frobenius_product"],
 }
-_DASHES = "-", "--", ":", "-."
+_SETTINGS = "random_labels", "decay", "equal_steps"
+_DESCRIPTIONS: dict[str, Any] = {
+    "decay": "decay {:g}".format,
+    "equal_steps": {False: "equal epochs", True: "equal steps"},
+}
 
 
-def _line_style(rows: pd.DataFrame, setting: pd.Series, varied: list[str]) -> dict[str, Any]:
-    """Keywords for one setting's line: its colour shows the noise, and its dashes the rest."""
-    style: dict[str, Any] = {"color": figures.BLUE}
-    words = []
-    for name in varied:
-        if name == "random_labels":
-            style |= figures.noise(setting.random_labels)
-            words.append(style["label"])
-            continue
-        rank = sorted(rows[name].unique()).index(setting[name])
-        style["linestyle"] = _DASHES[rank % len(_DASHES)]
-        if name == "decay":
-            words.append(f"decay {setting.decay:g}")
-        else:
-            words.append("equal steps" if setting.equal_steps else "equal epochs")
-    return style | {"label": ", ".join(words)}
+def _tidy(rows: pd.DataFrame, quantities: Iterable[str], settings: list[str]) -> pd.DataFrame:
+    """Each quantity that has values, at each setting: its mean and its range over the seeds."""
+    present = [name for name in quantities if name in rows and rows[name].notna().any()]
+    means = [
+        summaries.mean(rows.astype({name: float}), name, settings).assign(quantity=name)
+        for name in present
+    ]
+    return pd.concat(means, ignore_index=True)
 
 
 def _panels(rows: pd.DataFrame, titles: dict[str, str], axis: str, varied: list[str]) -> Figure:
-    """A panel for each column that has values, against `axis`, with a line for each setting."""
-    columns = [column for column in titles if column in rows and rows[column].notna().any()]
-    picture, axes = figures.panels(len(columns), columns=3, height=1.9)
-    ticks = sorted(rows[axis].unique())
-    for panel, column in zip(axes, columns, strict=True):
-        for _, line in rows.astype({column: float}).groupby(varied or "kind"):
-            style = _line_style(rows, line.iloc[0], varied)
-            curve = summaries.mean(line, column, [axis])
-            if axis == "epoch":
-                figures.band(panel, curve[axis], curve, **style)
-            else:  # the values of a setting are spaced evenly
-                figures.band(panel, curve[axis].map(ticks.index), curve, marker="o", **style)
-        if axis != "epoch":
-            panel.set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks], fontsize="small")
-        panel.set_title(titles[column])
+    """A panel for each quantity of a tidy table, against `axis`, with a line for each setting."""
+    others = [name for name in varied if name != "random_labels"]
+    if others:  # which share the kinds of line
+        described = [rows[name].map(_DESCRIPTIONS[name]) for name in others]
+        rows = rows.assign(setting=[", ".join(parts) for parts in zip(*described, strict=True)])
+    picture, _ = plots.lines(
+        rows,
+        axis,
+        colour="random_labels" if "random_labels" in varied else None,
+        dashes="setting" if others else None,
+        panel="quantity",
+        markers=axis != "epoch",
+        evenly=axis != "epoch",
+        words={"quantity": titles},
+        columns=3,
+        height=1.9,
+    )
+    for panel in picture.axes:
+        panel.tick_params(axis="x", labelsize="small")
     picture.supxlabel(axis.replace("_", " "), fontsize="medium")
-    if varied:
-        figures.legend(picture, columns=5 if varied == ["random_labels"] else 2)
+    figures.legend(picture, columns=4)
     return picture
 
 
-def missing(rows: pd.DataFrame) -> None:
+def missing(rows: pd.DataFrame, run: show.Runs = ()) -> None:
     """Say which measures do not apply, and why."""
     lines = dict.fromkeys(line for text in rows.missing for line in text.splitlines())
     if lines:
         reasons = [line.split(": ", 1) for line in lines]
-        show.table(pd.DataFrame(reasons, columns=["missing", "because"]))
+        show.table(pd.DataFrame(reasons, columns=["missing", "because"]), run=run)
 
 
-def _draw(label: str, run: Run, axis: str) -> None:
+def _draw(own: Shown, axis: str) -> None:
     """Show the errors and measures of the user's own training against the setting `axis`."""
-    rows = trained.finals(run)
+    rows = trained.finals(own.run)
     if axis == "fraction" and rows.equal_steps.any():  # the run on all the images is on both lines
         rows = pd.concat([rows, rows[rows.fraction == 1].assign(equal_steps=True)])
     first = rows.iloc[0]
-    names = first.get("model", "the published network"), first.optimiser, first.criterion
-    label = f"{label}, with {', '.join(figures.NAMES[name] for name in names)}."
-    notes = summaries.spread(run) + summaries.unfitted(run)
+    names = first.get("model", "the book's network"), first.optimiser, first.criterion
+    recipe = ", ".join(figures.NAMES[name] for name in names)
+    notes = summaries.spread(own.run) + summaries.unfitted(own.run)
 
     if axis == "random_labels":
-        picture = _panels(run.log, _LOGGED, "epoch", [axis])
+        course = _tidy(own.run.log, _LOGGED, [axis, "epoch"])
+        picture = _panels(course, _LOGGED, "epoch", [axis])
+        caption = f"The course of training, with {recipe}.{notes}"
         alt = "Accuracies and norms over the epochs, with a line for each share of random labels."
-        show.figure(picture, f"{label} The course of training.{notes}", alt=alt)
+        show.figure(picture, caption, alt=alt, data=course, run=own)
 
-    settings = "random_labels", "decay", "equal_steps"
-    varied = [name for name in settings if name != axis and rows[name].nunique() > 1]
-    picture = _panels(rows, TITLES, axis, varied)
+    varied = [name for name in _SETTINGS if name != axis and rows[name].nunique() > 1]
+    ends = _tidy(rows, TITLES, [*varied, axis])
+    picture = _panels(ends, TITLES, axis, varied)
+    caption = f"The end of training, with {recipe}.{notes}"
     alt = f"A panel for each error and measure, against {axis.replace('_', ' ')}."
-    show.figure(picture, f"{label} The end of training.{notes}", alt=alt)
-    missing(rows)
+    show.figure(picture, caption, alt=alt, data=ends, run=own)
+    missing(rows, own)
 
 
+def results(chapter: Chapter, axis: str) -> Results:
+    """`show.results`, for a chapter on training.
+
+    A run of the user's own network, optimiser or loss has none of the paper's figures. It is drawn
+    here, against the setting `axis`, and left out of the results.
+    """
+    found = show.results(chapter)
+    if found.own is None or found.own.run.units[0]["kind"] != "OwnRun":
+        return found
+    _draw(found.own, axis)
+    if found.records:
+        show.text("The rest of this chapter is about the published network, in its recorded runs.")
+    return dataclasses.replace(found, own=None)
+
+
+# UNCONVERTED: runs, reduced and this_run.
 def runs(run: Run, axis: str) -> list[tuple[str, Run]]:
     """The runs to show. The user's own training is drawn here, against `axis`, and left out."""
     shown = list(show.runs(run))
     if run.units[0]["kind"] == "OwnRun" and shown and shown[-1][1] is run:
-        _draw(*shown.pop(), axis)
+        _draw(Shown(shown.pop()[1], Origin.THIS_RUN), axis)
         show.text("The rest of this chapter is about the published network, in its recorded runs.")
     return shown
 
