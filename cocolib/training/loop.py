@@ -158,6 +158,7 @@ def train(
     watched: int | None = None,
     report: Callable[[dict[str, float]], None] | None = None,
     channel_axis: int | None = None,
+    as_on_gpu: bool = False,
 ) -> Training:
     """Train a network by a protocol.
 
@@ -178,6 +179,7 @@ def train(
         watched: How many test images to score after each epoch. The final error uses all.
         report: Receives each epoch's row of the log. It may raise, to stop the run.
         channel_axis: 1 or -1, for a pair whose images leave open where the channels are.
+        as_on_gpu: Have a CPU train the published network by a GPU's arithmetic, to test that.
 
     >>> from cocolib import load_dataset
     >>> short = Protocol(width=2, size=64, epochs=2)
@@ -196,7 +198,7 @@ def train(
         classes = CLASSES
         sample = training_set(data, protocol, seed=seed)
         watched_set = training_set(test, some_tests, seed=0)
-        trainer = Trainer(protocol, sample, seed=seed, device=device)
+        trainer = Trainer(protocol, sample, seed=seed, device=device, as_on_gpu=as_on_gpu)
     else:
         classes = 1 + int(max(data.labels.max(), test.labels.max()))
         sample = training_set(data, protocol, seed=seed, classes=classes)

@@ -30,7 +30,7 @@ _ONE_AT_A_TIME = threading.RLock()
 _LOSS_SCALE = 2.0**12  # lifts gradients into float16's range; a power of two changes no digit
 _STEPS_THAT_REPAY_COMPILING = 10_000
 _STEPS_IN_A_GRAPH = 12  # so that one Python can keep many runs' streams full
-_WIDTH_THAT_REPAYS_TABLES = 20  # on a CPU
+WIDTH_THAT_REPAYS_TABLES = 20  # on a CPU
 _POSITIONS = 28 * 28
 _SPARE_ROWS = 4  # in a table, beyond those of the live positions
 
@@ -50,9 +50,14 @@ class Trainer(BaseTrainer):
     On CUDA a step is captured once and replayed, since launching its kernels one by one takes
     longer than running them. A long run also fuses them with ``torch.compile``, which needs a C
     compiler. Where there is none, set ``TORCHDYNAMO_DISABLE=1`` in the environment.
+
+    With `as_on_gpu` a CPU does a GPU's arithmetic, though that is slower: the sparse forward pass
+    at any width, and float16 if the protocol asks for it.
     """
 
-    def __init__(self, protocol: Protocol, data: Dataset, *, seed: int, device: str) -> None:
+    def __init__(
+        self, protocol: Protocol, data: Dataset, *, seed: int, device: str, as_on_gpu: bool = False
+    ) -> None:
         self.protocol = protocol
         self.seed = seed
         self.device = resolve_device(device)
@@ -80,12 +85,12 @@ class Trainer(BaseTrainer):
         near_ink = sparse_forward.near_ink(self.images, self._background)
         self._live = near_ink | (protocol.input_noise > 0)
         self._live_counts = self._live.sum(1).cpu()
-        tables_save_little = protocol.width < _WIDTH_THAT_REPAYS_TABLES or bool(self._live.all())
+        tables_save_little = protocol.width < WIDTH_THAT_REPAYS_TABLES or bool(self._live.all())
         self._forward: _Forward = sparse_forward.outputs
-        if tables_save_little and self.device.type == "cpu":
+        if tables_save_little and self.device.type == "cpu" and not as_on_gpu:
             self._forward = sparse_forward.everywhere
 
-        half = protocol.half and self.device.type == "cuda"
+        half = protocol.half and (self.device.type == "cuda" or as_on_gpu)
         self._dtype = torch.float16 if half else torch.float32
         self._loss_scale = torch.tensor(_LOSS_SCALE if half else 1.0, device=self.device).float()
         if half:

@@ -162,6 +162,17 @@ class Unit:
         """Numbers for the canary that its rows depend on, but hardly show."""
         return []
 
+    def routes(self, recorded: Mapping[str, Any]) -> list["Route"]:
+        """How to run this unit of a canary, so that it reaches the code behind a `recorded` result.
+
+        Most units take one route through the code, whatever their size and device.
+        """
+        return [Route(self)]
+
+    def first_epoch(self, device: str) -> Row | None:
+        """For a training run, the first row of its log, without the rest of the run."""
+        return None
+
     def seconds(self) -> float:
         """Roughly how long it takes on two cores."""
         raise NotImplementedError
@@ -175,6 +186,17 @@ class Unit:
     ) -> list[Row]:
         """`run`, for a long unit: it may keep its state in a file, and report the share done."""
         return self.run(device)
+
+
+@dataclass(frozen=True)
+class Route:
+    """A form of a canary's unit that goes through other code, but must give the same numbers."""
+
+    unit: Unit
+    name: str = ""
+    """For messages, such as "in float16"."""
+    first_epoch_only: bool = False
+    """Whether its rounding grows so fast that the later epochs cannot be compared."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,7 +66,9 @@ def _benchmark(parser: argparse.ArgumentParser) -> None:
 def _record(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("names", nargs="+", metavar="NAME", help="experiments")
-    add("--from", dest="folder", type=Path, required=True, metavar="DIR")
+    add(
+        "--from", dest="folder", type=Path, required=True, metavar="DIR", help="the folder of units"
+    )
     add("--preset", default="full", help="the one that they were computed at")
     add("--drop", action="store_true", help="drop units no longer asked for")
     _overrides(parser)
@@ -83,10 +85,14 @@ _COMMANDS = {
     "sweep": ("run a chapter at every point of a grid", _sweep),
     "data": ("download and verify a data set", _data),
     "benchmark": ("time the back ends against the usual ways", _benchmark),
-    "record": ("turn a folder of finished units into records", _record),
-    "stamp": ("check records, and give them a redefined canary", _stamp),
 }
 """Each command's summary, and what adds its options. Its code has its name in `commands`."""
+
+_FOR_MAINTAINERS = {
+    "record": ("Turn a folder of finished units into the book's records.", _record),
+    "stamp": ("Renew the canaries of the book's records, after their definition changed.", _stamp),
+}
+"""Likewise, for the commands that ``--help`` only names, in its last line."""
 
 
 @contextlib.contextmanager
@@ -103,11 +109,17 @@ def _quick_imports() -> Iterator[None]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command that the arguments name, and return its exit status."""
-    parser = argparse.ArgumentParser(prog="cocolib", description="Build and run the cocolib book.")
+    parser = argparse.ArgumentParser(
+        prog="cocolib",
+        description="Build and run the cocolib book.",
+        epilog=f"Maintainers of the book's records also have: {', '.join(_FOR_MAINTAINERS)}.",
+    )
     parser.add_argument("--version", action="version", version=cocolib.__version__)
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, add_options) in _COMMANDS.items():
         add_options(subparsers.add_parser(name, help=summary))
+    for name, (summary, add_options) in _FOR_MAINTAINERS.items():
+        add_options(subparsers.add_parser(name, description=summary))
     options = parser.parse_args(arguments)
 
     # These take seconds to import, which --help and a mistyped option need not wait for.

@@ -15,7 +15,8 @@ from cocolib.workflow.jupyter import build as building
 from cocolib.workflow.jupyter import export as exporting
 from cocolib.workflow.jupyter import lab, typeset
 from cocolib.workflow.report import items
-from cocolib.workflow.results import recording, records, store
+from cocolib.workflow.results import recording, records, renewal, store
+from cocolib.workflow.results.canaries import Canaries
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS, resolve
 from cocolib.workflow.sweep import summary
 from cocolib.workflow.sweep import sweep as sweeping
@@ -134,13 +135,12 @@ def record(options: Namespace) -> None:
 
 @one_run()
 def stamp(options: Namespace) -> None:
-    """Check records, and give them a redefined canary."""
+    """Renew the canaries that have been redefined."""
+    canaries = Canaries()
     for name in _experiments(options.names) or EXPERIMENTS:
         for paper in (False, True):
-            run = recording.stamp(name, paper=paper)
-            if run:
-                compared = run.checks[-1]["compared"]
-                print(f"Stamped {records.path_of(name, paper=paper)}, after comparing {compared}.")
+            if renewal.stamp(name, canaries, paper=paper):
+                print(f"Renewed the canary of {records.path_of(name, paper=paper)}.")
 
 
 def benchmark(options: Namespace) -> None:

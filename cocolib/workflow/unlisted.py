@@ -36,8 +36,9 @@ def check_units(cache: Cache, units: Iterable[Unit]) -> None:
         result = checkpoint.with_suffix(".json")
         if os.path.lexists(result) and cache.read(unit) is None:
             theirs.append(result)
-        if os.path.lexists(checkpoint) and not zipfile.is_zipfile(checkpoint):  # as torch.save's is
-            theirs.append(checkpoint)
+        for saved in (checkpoint, checkpoint.with_suffix(".network.pt")):
+            if os.path.lexists(saved) and not zipfile.is_zipfile(saved):  # as torch.save's is
+                theirs.append(saved)
     if theirs:
         raise InTheWay.of(theirs)
 

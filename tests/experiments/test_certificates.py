@@ -105,7 +105,7 @@ def test_the_users_code_and_images_with_no_test_split(own, tmp_path):
 
 def test_only_recording_keeps_the_network(own, tmp_path, monkeypatch):
     monkeypatch.setenv("COCOLIB_RESULTS", str(tmp_path))
-    monkeypatch.setattr("cocolib.workflow.results.recording.canary", lambda _: [])
+    monkeypatch.setattr("cocolib.workflow.results.canaries.units_of", lambda _: [])
     moves = ["mirror", own["transforms"]]
     for record in (False, True):
         chapter = Chapter(own | {"record": record, "transforms": moves}, "best")

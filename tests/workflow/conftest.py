@@ -1,4 +1,3 @@
-import functools
 import getpass
 import os
 import shutil
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from cocolib.workflow.ownership import MANIFEST
-from cocolib.workflow.results import canaries
+from cocolib.workflow.results.canaries import Canaries
 
 SLURM_CONF = """
 ClusterName=test
@@ -40,8 +39,9 @@ PartitionName=main Nodes=ALL Default=YES State=UP
 
 
 @pytest.fixture(scope="session")
-def canary():
-    return functools.cache(canaries.canary)
+def canaries():
+    """The canaries of the unchanged code, each tiny unit of which is computed once."""
+    return Canaries()
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from scipy import stats
 from cocolib.experiments.cocomplexity.shared import comparisons
 from cocolib.workflow.jupyter import notebooks
 from cocolib.workflow.report import claims, measures, tables
-from cocolib.workflow.results import canaries, records
+from cocolib.workflow.results import records
 
 CLAIMS = {claim.name: claim for claim in claims.all_claims()}
 OTHER_SEEDS = range(1, 6)
@@ -34,13 +34,13 @@ def under_other_seeds(judge):
 
 
 @pytest.mark.parametrize("claim", CLAIMS.values(), ids=CLAIMS)
-def test_each_claim_has_its_section_and_the_verdict_that_the_prose_expects(claim, canary):
+def test_each_claim_has_its_section_and_the_verdict_that_the_prose_expects(claim, canaries):
     assert f"({claim.name})=" in notebooks.chapters()[claim.chapter].read_text(encoding="utf-8")
     found, _ = judged(claim.name)
     assert found.verdict == claim.expected, f"{claim.name}: {found.evidence}"
     assert found.verdict != "not run"
     for run in found.records:
-        stale = list(canaries.differences(run.canary, canary(run.experiment)))
+        stale = canaries.why_stale(run)
         assert not stale, f"{claim.name} rests on a stale record of {run.experiment}"
 
 

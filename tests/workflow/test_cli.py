@@ -24,3 +24,11 @@ def test_help_lists_the_names_that_a_command_takes(capsys, command, names):
     with pytest.raises(SystemExit):
         main([command, "--help"])
     assert ", ".join(names) in capsys.readouterr().out
+
+
+def test_help_names_the_maintainers_commands_only_at_its_end(capsys):
+    with pytest.raises(SystemExit):
+        main(["--help"])
+    for_users, _, last_words = capsys.readouterr().out.partition("Maintainers")
+    assert "stamp" not in for_users
+    assert "stamp" in last_words

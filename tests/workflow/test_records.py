@@ -1,23 +1,26 @@
+import dataclasses
 import json
 
 import filelock
 import pytest
 
+from cocolib.experiments.cocomplexity import generators
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.cli import main
-from cocolib.workflow.results import canaries, recording, records, store
+from cocolib.workflow.results import records, renewal, spot_checks, store
+from cocolib.workflow.results.canaries import Canaries
 from cocolib.workflow.results.parameters import EXPERIMENTS, resolve
 
 TINY = {"preset": "smoke", "dimensions": 2, "fits": "logistic", "record": True}  # four units
 
 
 @pytest.mark.parametrize("experiment", [name for name in EXPERIMENTS if name != "report"])
-def test_the_books_record_is_whole_and_not_stale(experiment, canary):
+def test_the_books_record_is_whole_and_not_stale(experiment, canaries):
     record = records.load(experiment)
     assert record.units and not record.missing
     for run in filter(None, [record, records.load(experiment, paper=True)]):
-        assert run.seal == run.digest()
-        assert list(canaries.differences(run.canary, canary(experiment))) == []
+        assert run.sealed
+        assert canaries.why_stale(run) is None
 
 
 @pytest.fixture
@@ -85,14 +88,13 @@ def test_units_are_dropped_on_request_and_the_others_kept(record, tmp_path):
     assert 0 < len(after.units) < len(before)
 
 
-def age(drift=0.0, *, canary=True, redefined=False):
+def age(drift=0.0, *, canary=True):
     """Make the record one of older code, whose canary or whose units gave other values."""
     run = records.load("generators")
     for unit in run.canary if canary else run.units:
         unit["rows"][0]["value"] += drift
     for unit in run.units:
         unit["code"] = "older"
-    run.canary[0]["unit"]["trials"] += redefined
     records.save(run)
 
 
@@ -130,35 +132,96 @@ def test_cached_numbers_are_recorded_after_one_is_checked(record, tmp_path):
     assert check["recorded"] == check["recomputed"] and check["compared"] == "its rows"
 
 
-def test_a_redefined_canary_is_stamped_after_a_real_unit_comes_out_again(record, canary):
+def test_a_fresh_record_keeps_its_canary_so_that_small_changes_cannot_add_up(record):
     record()
-    assert recording.stamp("generators") is None
-    age(redefined=True)
-    units = records.load("generators").units
-    assert main(["stamp", "generators"]) == 0
-    run = records.load("generators")
-    assert (run.units, run.canary, len(run.checks)) == (units, canary("generators"), 1)
-    assert run.sealed
+    age(1e-7)
+    before = records.load("generators").canary
+    record()
+    assert records.load("generators").canary == before
 
 
-@pytest.mark.parametrize("change", [{}, {"canary": False, "redefined": True}])
-def test_a_stale_record_is_not_stamped(record, change):
-    record()
-    age(0.05, **change)
+def redefine_canary(monkeypatch, **values):
+    presets = generators.Parameters.presets
+    changed = dataclasses.replace(presets, canary={**presets.canary, **values})
+    monkeypatch.setattr(generators.Parameters, "presets", changed)
+
+
+def assert_stamp_is_refused(cause):
     before = records.path_of("generators").read_bytes()
-    with pytest.raises(ValueError, match="is stale"):
-        recording.stamp("generators")
+    with pytest.raises(ValueError, match=cause):
+        renewal.stamp("generators", Canaries())
     assert records.path_of("generators").read_bytes() == before
 
 
+def test_a_fresh_record_needs_no_stamp(record):
+    record()
+    assert renewal.stamp("generators", Canaries()) is None
+
+
+def test_a_redefined_canary_is_renewed_after_real_units_come_out_again(record, monkeypatch):
+    record()
+    before = records.load("generators")
+    redefine_canary(monkeypatch, trials=21)
+    assert "redefined" in Canaries().why_stale(before)
+
+    assert main(["stamp", "generators"]) == 0
+
+    after = records.load("generators")
+    assert after.sealed
+    assert after.units == before.units
+    assert [check["compared"] for check in after.checks] == ["its rows"]
+    assert Canaries().why_stale(after) is None
+
+
+def test_a_stale_record_is_not_stamped(record):
+    record()
+    age(0.001)
+    assert_stamp_is_refused("is stale.*in its canary")
+
+
+def test_redefining_a_canary_does_not_hide_a_change_too_small_for_a_spot_check(record, monkeypatch):
+    record()
+    age(0.001)
+    redefine_canary(monkeypatch, trials=21)
+    assert_stamp_is_refused("is stale.*in its canary")
+
+
+def test_a_new_canary_is_not_put_on_units_that_do_not_come_out_again(record, monkeypatch):
+    record()
+    age(0.05, canary=False)
+    redefine_canary(monkeypatch, trials=21)
+    assert_stamp_is_refused("is stale.*in one of its units")
+
+
+def test_a_canary_that_reaches_further_is_checked_on_the_units_that_it_newly_reaches(
+    record, monkeypatch
+):
+    redefine_canary(monkeypatch, fits="logistic")
+    record(fits=["logistic", "least-squares"])
+    run = records.load("generators")
+    for unit in run.units:
+        if "least-squares" in unit["unit"].values():
+            unit["rows"][0]["value"] += 0.05
+    records.save(run)
+    redefine_canary(monkeypatch, fits=["logistic", "least-squares"])
+    assert_stamp_is_refused("is stale.*in one of its units")
+
+
+def test_an_edited_record_is_not_stamped(record, monkeypatch):
+    record()
+    edit(lambda content: content["units"].pop())
+    redefine_canary(monkeypatch, trials=21)
+    assert_stamp_is_refused("has been edited")
+
+
 def test_a_long_training_run_is_checked_by_its_first_epoch(monkeypatch):
-    monkeypatch.setattr(canaries, "_LONGEST_CHECK", 0)
+    monkeypatch.setattr(spot_checks, "_LONGEST_SECONDS", 0)
     (unit,) = resolve("tight", "smoke", {}).units()
     result = store.compute(unit, "cpu")
-    found = canaries.check({unit: result})
+    found = spot_checks.spot_check({unit: result})
     assert found["compared"] == "its first epoch" and not found["differences"]
     result["rows"][0]["log"]["rho"][0] *= 1.05
-    assert "rho" in canaries.check({unit: result})["differences"][0]
+    assert "rho" in spot_checks.spot_check({unit: result})["differences"][0]
 
 
 def test_the_paper_preset_has_a_record_of_its_own(tmp_path, monkeypatch):

@@ -9,9 +9,13 @@ import time
 import pytest
 import torch
 
+import cocolib as cc
+from cocolib.experiments.normbounds.shared import runs
+from cocolib.training import metrics, standardise
 from cocolib.workflow import cli
-from cocolib.workflow.results import records, standalone, store
+from cocolib.workflow.results import recording, records, standalone, store
 from cocolib.workflow.results.parameters import resolve
+from cocolib.workflow.results.records import SOURCE
 
 SMOKE = ["--preset", "smoke", "-p", "device", "cpu"]
 
@@ -79,6 +83,59 @@ def test_a_folder_whose_numbers_do_not_come_out_again_is_refused_and_kept(tmp_pa
     path.write_text(json.dumps(content))
     assert cli.main(["record", "tight", "--from", str(tmp_path), *SMOKE]) == 1
     assert records.load("tight") is None and path.exists()
+
+
+def test_units_that_would_join_a_fresh_record_are_checked_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("COCOLIB_RESULTS", str(tmp_path / "results"))
+    tiny = ["generators", *SMOKE, "-p", "dimensions", "2", "-p", "fits", "logistic"]
+    first, second = tmp_path / "first", tmp_path / "second"
+    assert standalone.main([*tiny, "-p", "m", "10", "--out", str(first)]) == 0
+    assert cli.main(["record", *tiny, "--from", str(first)]) == 0
+    before = records.load("generators")
+    assert standalone.main([*tiny, "--missing", "--out", str(second)]) == 0
+    for path in second.glob("*.json"):
+        content = json.loads(path.read_text())
+        content["rows"][0]["value"] += 0.05
+        path.write_text(json.dumps(content))
+
+    assert cli.main(["record", *tiny, "--from", str(second)]) == 1
+    assert records.load("generators") == before
+
+
+def test_the_manuals_command_asks_for_the_runs_that_the_records_list_as_missing(monkeypatch):
+    assert "size batch --preset paper" in (SOURCE / "book/manual/cluster.ipynb").read_text("utf-8")
+    size, batch = (records.load(name, paper=True) for name in ("size", "batch"))
+    sample = cc.load_dataset()
+    monkeypatch.setattr(runs, "dataset", lambda _: sample)  # these three stand in for MNIST
+    monkeypatch.setattr(runs, "training_set", lambda *_, seed: None)
+    monkeypatch.setattr(runs.TrainingRun, "data", lambda _: size.units[0]["data"])
+    units = [unit for name in ("size", "batch") for unit in resolve(name, "paper", {}).units()]
+
+    asked = [store.fields(unit) for unit in recording.unrecorded(units)]
+
+    assert asked == size.missing + batch.missing
+
+
+def test_a_run_of_the_paper_preset_keeps_weights_that_can_be_certified(tmp_path):
+    tiny = {"dataset": "mnist-sample", "size": "32", "width": "1", "device": "cpu"}
+    options = [word for pair in tiny.items() for word in ("-p", *pair)]
+    assert standalone.main(["tight", "--preset", "paper", *options, "--out", str(tmp_path)]) == 0
+    (path,) = tmp_path.glob("*.json")
+
+    model = cc.models.SparseCNN(width=1)
+    model.load_state_dict(torch.load(path.with_suffix(".network.pt"))["model"])
+    test = cc.load_dataset(split="test")
+    held = cc.holdout_bound(model, standardise(test.images), test.labels)
+
+    (row,) = json.loads(path.read_text())["rows"]
+    assert held.errors / held.n == pytest.approx(row["test_error"], abs=0.002)
+    norms = metrics.operator_norms(model)
+    assert norms == pytest.approx({name: row[name] for name in norms}, rel=1e-3)
+
+
+def test_a_short_run_keeps_no_weights(tmp_path):
+    assert standalone.main(["tight", *SMOKE, "--out", str(tmp_path)]) == 0
+    assert [path.suffix for path in tmp_path.iterdir()] == [".json"]
 
 
 @pytest.mark.parametrize("option", ["--jobs 0", "--minutes 0", "--minutes nan"])

@@ -1,92 +1,89 @@
-"""What ties a record to the code: a tiny run that is quick to repeat, and a check of a real one."""
+"""The golden test of a record.
 
-import fnmatch
-import math
+A record takes too long to compute again whenever the code changes. So it holds a *canary*: a few
+tiny units of its experiment, with the numbers that they gave. While the code still gives those
+numbers, the record is fresh. Otherwise it is stale.
+"""
+
+import functools
 import warnings
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from cocolib.workflow.base import Row, Unit, once
-from cocolib.workflow.results import store
+from cocolib.workflow.base import Route, Row, Unit
+from cocolib.workflow.results import comparison, store
 from cocolib.workflow.results.parameters import resolve
-from cocolib.workflow.results.runner import duration, say
+from cocolib.workflow.results.records import Run
 from cocolib.workflow.results.store import Result
 
-_RELATIVE, _ABSOLUTE = 2e-3, 1e-6  # a log keeps four digits
-_REAL_SIZE = 0.02  # a long run carries its rounding much further than a canary does
-_LONGEST_CHECK = 15 * 60  # seconds
+_RELATIVE = 2e-3  # a log keeps four digits
 
 
-def _untimed(unit: Unit, rows: list[Row]) -> list[Row]:
-    return [{key: row[key] for key in row if key not in unit.timed} for row in rows]
+def units_of(experiment: str) -> Sequence[Unit]:
+    """The tiny units of an experiment's canary, as it is defined today."""
+    return resolve(experiment, "canary", {}).units()
 
 
-def entry(unit: Unit) -> Result:
-    """One unit of a canary: what it gives on the CPU, less any timings."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # tiny on purpose
-        rows = _untimed(unit, store.compute(unit, "cpu")["rows"])
-    numbers = {"rows": rows, "probe": store.rounded(unit.probe())}
-    return {"unit": store.fields(unit), "tolerances": unit.tolerances} | numbers
+def asks_the_same(entry: Result, unit: Unit) -> bool:
+    """Whether an entry of a stored canary is of this tiny unit, under the same tolerances."""
+    return entry["unit"] == store.fields(unit) and entry.get("tolerances") == unit.tolerances
 
 
-def canary(experiment: str) -> list[Result]:
-    """What today's code gives at a tiny size on the bundled sample."""
-    return list(map(entry, resolve(experiment, "canary", {}).units()))
+def is_redefined(run: Run) -> bool:
+    """Whether a record holds another canary than its experiment defines today."""
+    units = units_of(run.experiment)
+    return len(run.canary) != len(units) or not all(map(asks_the_same, run.canary, units))
 
 
-def definition(entry: Result) -> list[Any]:
-    """What one unit of a canary asks, apart from the answer."""
-    return [entry["unit"], entry.get("tolerances"), len(entry.get("probe", []))]
+def _entry(unit: Unit) -> Result:
+    """What a canary stores of a tiny unit, computed on the CPU."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # it is tiny on purpose
+        rows = store.compute(unit, "cpu")["rows"]
+    return {
+        "unit": store.fields(unit),
+        "tolerances": unit.tolerances,
+        "rows": comparison.without_timings(unit, rows),
+        "probe": store.rounded(unit.probe()),
+    }
 
 
-def differences(
-    old: Any,
-    new: Any,
-    where: str = "canary",
-    *,
-    tolerances: Mapping[str, float] | None = None,
-    relative: float = _RELATIVE,
-) -> Iterator[str]:
-    """Where two canaries differ by more than rounding explains. Each carries its tolerances."""
-    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
-        parts = [(old[key], new[key], f"{where}.{key}") for key in old]
-        tolerances = new.get("tolerances", tolerances)
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        parts = [(old[i], new[i], f"{where}[{i}]") for i in range(len(old))]
-    else:
-        parts, column = [], where.rpartition(".")[2].partition("[")[0]
-        named = {} if ".tolerances." in where else tolerances or {}
-        limit = next((named[name] for name in named if fnmatch.fnmatch(column, name)), _ABSOLUTE)
-        numbers = isinstance(old, int | float) and isinstance(new, int | float)
-        if not (math.isclose(old, new, rel_tol=relative, abs_tol=limit) if numbers else old == new):
-            yield f"{where}: {old!r:.80} became {new!r:.80}"
-    for part in parts:
-        yield from differences(*part, tolerances=tolerances, relative=relative)
+def _first_epoch(unit: Unit) -> Row | None:
+    return store.rounded(unit.first_epoch("cpu"))
 
 
-def check(results: Mapping[Unit, Result]) -> Result:
-    """Compute the cheapest of these units again on the CPU, and say how it compares.
+class Canaries:
+    """Runs canaries with today's code. A tiny unit that several records share is computed once."""
 
-    If that would take too long, a training run is compared after its first epoch.
-    """
-    telling = [unit for unit in results if any(_untimed(unit, results[unit]["rows"]))]
-    unit = min(telling or results, key=lambda unit: unit.seconds())
-    old, compared = _untimed(unit, results[unit]["rows"]), "its rows"
-    if not telling:
-        new, compared = old, "nothing, as it holds only timings"
-    elif unit.seconds() > _LONGEST_CHECK and hasattr(unit, "first_epoch"):
-        say("Checking the first epoch of the cheapest unit on the CPU.")
-        old = [{name: values[0] for name, values in old[0]["log"].items()}]
-        first = once(("first epoch", unit), lambda: unit.first_epoch("cpu"))  # figures share runs
-        new, compared = [store.rounded(first)], "its first epoch"
-    else:
-        say(f"Checking the cheapest unit on the CPU, in about {duration(unit.seconds())}.")
-        new = _untimed(unit, once(("rows", unit), lambda: store.compute(unit, "cpu")["rows"]))
-    limits = {name: max(limit, _REAL_SIZE) for name, limit in unit.tolerances.items()}
-    found = differences(old, new, "rows", tolerances=limits, relative=_REAL_SIZE)
-    outcome = {"unit": store.fields(unit), "compared": compared, "differences": list(found)}
-    return outcome | {"recorded": _brief(old), "recomputed": _brief(new)} | store.provenance("cpu")
+    def __init__(self) -> None:
+        self._entry = functools.cache(_entry)
+        self._first_epoch = functools.cache(_first_epoch)
 
+    def of(self, experiment: str) -> list[Result]:
+        """The canary that a new record of this experiment gets."""
+        return [self._entry(unit) for unit in units_of(experiment)]
 
-def _brief(rows: list[Row]) -> Row:
-    return {name: value for name, value in rows[0].items() if name != "log"}
+    def why_stale(self, run: Run) -> str | None:
+        """The first sign that today's code would not give this record, or None if it is fresh."""
+        if is_redefined(run):
+            return f"its canary has been redefined; see `cocolib stamp {run.experiment}`"
+        for entry, unit in zip(run.canary, units_of(run.experiment), strict=True):
+            for change in self.changes(entry, unit, run):
+                return change
+        return None
+
+    def changes(self, entry: Result, unit: Unit, run: Run) -> Iterator[str]:
+        """Where a tiny unit no longer gives its entry, by the routes that made a record's units."""
+        routes = [route for result in run.units for route in unit.routes(result)]
+        for route in dict.fromkeys(routes):
+            yield from self._changes_on(route, entry)
+
+    def _changes_on(self, route: Route, entry: Result) -> Iterator[str]:
+        tolerance = comparison.Tolerance(_RELATIVE, route.unit.tolerances)
+        where = f"in its canary {route.name}".strip() + ", "
+        if route.first_epoch_only:
+            stored = comparison.first_epoch(entry["rows"])
+            yield from tolerance.differences(stored, self._first_epoch(route.unit), where + "log")
+            return
+        today = self._entry(route.unit)
+        for part in ("rows", "probe"):
+            if part in entry:  # the earliest records have no probe
+                yield from tolerance.differences(entry[part], today[part], where + part)

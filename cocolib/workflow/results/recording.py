@@ -1,8 +1,11 @@
-"""Make records: by running an experiment, from a folder of finished units, or with a new canary."""
+"""Make records, from a run or from a folder of finished units.
+
+A record's canary says that today's code gives its units, so a unit enters in only three ways. It
+has just been computed, or a fresh record holds it, or it is from a folder that passed a spot check.
+"""
 
 import contextlib
 import dataclasses
-import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -10,159 +13,214 @@ from typing import Any
 
 import filelock
 
-from cocolib.workflow.base import Parameters, Unit, once, one_run
-from cocolib.workflow.results import runner, store
-from cocolib.workflow.results.canaries import canary, check, definition, differences
-from cocolib.workflow.results.parameters import EXPERIMENTS, resolve
-from cocolib.workflow.results.records import Run, is_paper, load, path_of, save
+from cocolib.workflow.base import Parameters, Unit, one_run
+from cocolib.workflow.results import records, runner, store
+from cocolib.workflow.results.canaries import Canaries
+from cocolib.workflow.results.records import Run
+from cocolib.workflow.results.spot_checks import spot_check
 from cocolib.workflow.results.store import Result
 
 
-def _key(kind: str, fields: dict[str, Any]) -> str:
-    return json.dumps([kind, fields], sort_keys=True)
-
-
-def _plan(units: Iterable[Unit]) -> dict[str, Unit]:
-    return {_key(type(unit).__name__, store.fields(unit)): unit for unit in units}
-
-
-def _units(run: Run) -> dict[str, Result]:
-    return {_key(unit["kind"], unit["unit"]): unit for unit in run.units}
-
-
 @contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
+    """Keep other runs from writing the record at this path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with filelock.FileLock(path.with_suffix(".lock"), timeout=0), one_run():
+        with filelock.FileLock(path.with_suffix(".lock"), timeout=0):
             yield
     except filelock.Timeout:
         raise ValueError(f"Another run is writing the record {path}.") from None
 
 
-def _old(experiment: str, plan: dict[str, Unit], *, paper: bool, drop: bool = False) -> Run | None:
-    """The record that this plan would replace."""
-    old = load(experiment, paper=paper)
-    if old and not drop and (lost := _units(old).keys() - plan.keys()):
-        raise ValueError(
-            f"The record {path_of(experiment, paper=paper)} ({old.size}) has {len(lost)} units "
-            "that this run would drop. Delete it to replace it, or set COCOLIB_RESULTS to "
-            "another folder. `cocolib record --drop` keeps its other units."
-        )
-    return old
+def _name(kind: str, fields: dict[str, Any]) -> str:
+    """Text that is the same for a unit and for its stored result."""
+    return json.dumps([kind, fields], sort_keys=True)
 
 
-def _canary(experiment: str) -> list[Result]:
-    return once(("canary", experiment), lambda: canary(experiment))
+def results_in(run: Run, units: Iterable[Unit]) -> dict[Unit, Result]:
+    """A record's result for each of these units that it has, on whatever data."""
+    stored = {_name(result["kind"], result["unit"]): result for result in run.units}
+    names = {unit: _name(type(unit).__name__, store.fields(unit)) for unit in units}
+    return {unit: stored[name] for unit, name in names.items() if name in stored}
 
 
-def _agrees(run: Run) -> bool:
-    return not any(differences(run.canary, _canary(run.experiment)))
-
-
-def _held(run: Run, plan: dict[str, Unit]) -> dict[str, Result]:
-    """The plan's units that a sealed record holds, on the same data."""
-    units = _units(run).items() if run.sealed else []
-    return {key: unit for key, unit in units if key in plan and unit["data"] == plan[key].data()}
-
-
-def _records() -> Iterator[Run]:
-    pairs = itertools.product(EXPERIMENTS, (False, True))
-    return filter(None, (load(name, paper=paper) for name, paper in pairs))
+def _usable_in(run: Run, units: Iterable[Unit]) -> dict[Unit, Result]:
+    """Those of `results_in` that are on today's data. A record that was edited has none."""
+    if not run.sealed:
+        return {}
+    results = results_in(run, units)
+    return {unit: result for unit, result in results.items() if result["data"] == unit.data()}
 
 
 def unrecorded(units: Iterable[Unit]) -> list[Unit]:
     """Those of the units that no record holds."""
-    plan = _plan(units)
-    held = {key for run in _records() for key in _held(run, plan)}
-    return [unit for key, unit in plan.items() if key not in held]
+    wanted = list(units)
+    recorded = {unit for run in records.every_record() for unit in _usable_in(run, wanted)}
+    return [unit for unit in wanted if unit not in recorded]
 
 
-def _write(run: Run, plan: dict[str, Unit], done: dict[str, Result], *, paper: bool) -> Run:
-    units = [done[key] for key in plan if key in done]
-    missing = [store.fields(unit) for key, unit in plan.items() if key not in done]
-    run = dataclasses.replace(run, units=units, missing=missing, canary=_canary(run.experiment))
-    save(run, paper=paper)
-    return run
+class _Draft:
+    """A record in the making. It starts with those of its units that fresh records hold.
+
+    Args:
+        experiment: The experiment's name.
+        parameters: Its parameters, which say what units the record is to have.
+        canaries: Runs the canaries.
+        paper: Whether this is the record of the `paper` preset.
+        drop: Whether the record that it replaces may have units that are no longer asked for.
+    """
+
+    def __init__(
+        self,
+        experiment: str,
+        parameters: Parameters,
+        canaries: Canaries,
+        *,
+        paper: bool,
+        drop: bool = False,
+    ) -> None:
+        self._experiment = experiment
+        self._parameters = parameters
+        self._paper = paper
+        self.units = list(dict.fromkeys(parameters.units()))
+        self.results: dict[Unit, Result] = {}
+        self.checks: list[Result] = []
+
+        old = records.load(experiment, paper=paper)
+        if old and not drop:
+            self._refuse_to_drop_units_of(old)
+        self.replaces_stale = old is not None and canaries.why_stale(old) is not None
+        if old and old.sealed and not self.replaces_stale:
+            self.results = _usable_in(old, self.units)
+            self.checks = list(old.checks)
+            self._canary = old.canary  # if it were renewed each time, small changes could add up
+        else:
+            self._canary = canaries.of(experiment)
+        self._borrow(canaries, discredited=old.units if old and self.replaces_stale else [])
+
+    def _refuse_to_drop_units_of(self, old: Run) -> None:
+        lost = len(old.units) - len(results_in(old, self.units))
+        if lost:
+            path = records.path_of(self._experiment, paper=self._paper)
+            raise ValueError(
+                f"The record {path} ({old.size}) has {lost} units that this run would drop. "
+                "Delete it to replace it, or set COCOLIB_RESULTS to another folder. "
+                "`cocolib record --drop` keeps its other units."
+            )
+
+    def _borrow(self, canaries: Canaries, discredited: list[Result]) -> None:
+        """Take the missing units that other fresh records hold, as figures share their runs."""
+        if not self.missing():
+            return
+        for other in records.every_record():
+            offered = _usable_in(other, self.missing())
+            trusted = {unit: offered[unit] for unit in offered if offered[unit] not in discredited}
+            if trusted and canaries.why_stale(other) is None:
+                self.results |= trusted
+
+    def missing(self) -> list[Unit]:
+        """The units that have no result yet."""
+        return [unit for unit in self.units if unit not in self.results]
+
+    def news_in(self, found: Mapping[Unit, Result]) -> dict[Unit, Result]:
+        """Those of the results that belong in this record, and that it does not have already."""
+        ours = [unit for unit in self.units if unit in found]
+        return {unit: found[unit] for unit in ours if found[unit] != self.results.get(unit)}
+
+    def write(self) -> Run:
+        """Replace the record on disk with what there is so far."""
+        run = Run(
+            self._experiment,
+            store.fields(self._parameters),
+            units=[self.results[unit] for unit in self.units if unit in self.results],
+            missing=[store.fields(unit) for unit in self.missing()],
+            canary=self._canary,
+            checks=self.checks,
+        )
+        records.save(run, paper=self._paper)
+        return dataclasses.replace(run, seal=run.digest())
 
 
+@one_run()
 def record(
     experiment: str, parameters: Parameters, cache: store.Cache, *, paper: bool = False
 ) -> Run:
-    """Run an experiment, and rewrite its record after each unit. Missing units come first."""
-    with _writing(path_of(experiment, paper=paper)):
-        plan, run = _plan(parameters.units()), Run(experiment, store.fields(parameters), [])
-        old, done = _old(experiment, plan, paper=paper), dict[str, Result]()
-        cached = {unit: result for unit in plan.values() if (result := cache.get(unit))}
-        changed = old is not None and not _agrees(old)
-        if old and old.sealed and not changed:
-            done, run = _held(old, plan), dataclasses.replace(run, checks=old.checks)
-        elif cached and not changed and not (checked := check(cached))["differences"]:
-            run = dataclasses.replace(run, checks=[checked])
-        elif cached or changed:  # the numerics have moved, and no key shows it
-            for unit in plan.values():
-                cache.forget(unit)
-        for key, result in done.items():
-            if store.identity(plan[key]).items() <= result.items():
-                cache.put(plan[key], result)  # so a committed part resumes on any machine
-        order = sorted(plan, key=lambda key: (cache.get(plan[key]) is None, key in done))
-        results = runner.run([plan[key] for key in order], parameters.device, cache)
-        for key, result in zip(order, results, strict=True):
-            done[key] = result
-            run = _write(run, plan, done, paper=paper)
+    """Run an experiment with today's code, and rewrite its record after each unit."""
+    with locked(records.path_of(experiment, paper=paper)):
+        draft = _Draft(experiment, parameters, Canaries(), paper=paper)
+        _vet_cache(draft, cache)
+        for unit, result in draft.results.items():
+            if store.is_result_of(unit, result):
+                cache.put(unit, result)  # so that a committed part resumes on any machine
+
+        def urgency(unit: Unit) -> tuple[bool, bool]:
+            """First come the cached units, then the missing ones, and last those of older code."""
+            return cache.get(unit) is None, unit in draft.results
+
+        units = sorted(draft.units, key=urgency)
+        results = runner.run(units, parameters.device, cache)
+        for unit, result in zip(units, results, strict=True):
+            draft.results[unit] = result
+            run = draft.write()
         return run
+
+
+def _vet_cache(draft: _Draft, cache: store.Cache) -> None:
+    """Delete a draft's cached units, if the numbers have changed in a way that their keys miss.
+
+    A new version of PyTorch could do that.
+    """
+    if draft.replaces_stale:
+        for unit in draft.units:
+            cache.forget(unit)
+        return
+    cached = {unit: result for unit in draft.units if (result := cache.get(unit))}
+    news = draft.news_in(cached)
+    if not news:
+        return
+    check = spot_check(news)
+    if check["differences"]:
+        for unit in news:
+            cache.forget(unit)
+    else:
+        draft.checks.append(check)
 
 
 @one_run()
 def gather(
     experiments: Mapping[str, Parameters], folder: store.Cache, preset: str, *, drop: bool = False
 ) -> list[Run]:
-    """Record the units that are finished: in a folder, or in any record that is not stale.
+    """Record the finished units in a folder, and list the others as missing.
 
     With `drop`, a record may lose the units that its new parameters do not ask for.
     """
     units = [unit for parameters in experiments.values() for unit in parameters.units()]
     finished = {unit: result for unit in units if (result := folder.read(unit))}
+    canaries = Canaries()
     runs = []
-    for name, parameters in experiments.items():
-        paper, plan = is_paper(name, preset), _plan(parameters.units())
-        with _writing(path_of(name, paper=paper)):
-            old, done = _old(name, plan, paper=paper, drop=drop), dict[str, Result]()
-            for other in _records():
-                if (held := _held(other, plan)) and _agrees(other):
-                    done |= held
-            new = {key: finished[unit] for key, unit in plan.items() if unit in finished}
-            if not (new or done):
+    for experiment, parameters in experiments.items():
+        paper = records.is_paper(experiment, preset)
+        with locked(records.path_of(experiment, paper=paper)):
+            draft = _Draft(experiment, parameters, canaries, paper=paper, drop=drop)
+            news = draft.news_in(finished)
+            if news:
+                draft.checks.append(_check_of_folder(folder, finished, like=news))
+                draft.results |= news
+            if not draft.results:
                 raise ValueError(
-                    f"{folder.folder} has no unit of {name} with these parameters, from this "
-                    "version of the library."
+                    f"{folder.folder} has no unit of {experiment} with these parameters, from "
+                    "this version of the library."
                 )
-            stands = old is not None and old.sealed and _agrees(old)
-            checks = list(old.checks) if old and stands else []
-            if new and not stands:  # any of the folder's units of the same kinds speaks for it
-                kinds = {type(plan[key]) for key in new}
-                checks.append(check({u: r for u, r in finished.items() if type(u) in kinds}))
-                if faults := checks[-1]["differences"]:
-                    raise ValueError(f"A unit in {folder.folder} does not repeat: {faults[0]}")
-            run = Run(name, store.fields(parameters), [], checks=checks)
-            runs.append(_write(run, plan, done | new, paper=paper))
+            runs.append(draft.write())
     return runs
 
 
-def stamp(experiment: str, *, paper: bool = False) -> Run | None:
-    """Give a record the canary as it is now defined, if its cheapest unit comes out again."""
-    with _writing(path := path_of(experiment, paper=paper)):
-        old = load(experiment, paper=paper)
-        if not old or not (moved := list(differences(old.canary, fresh := canary(experiment)))):
-            return None
-        if not old.sealed:
-            raise ValueError(f"{path} has been edited since it was written. Record it again.")
-        if list(map(definition, old.canary)) == list(map(definition, fresh)):
-            raise ValueError(f"{path} is stale, so record it again. Its {moved[0]}")
-        plan = _plan(resolve(experiment, "paper", old.parameters | {"device": "cpu"}).units())
-        checked = check({plan[key]: result for key, result in _units(old).items() if key in plan})
-        if checked["differences"]:
-            raise ValueError(f"{path} is stale, so record it again. {checked['differences'][0]}")
-        run = dataclasses.replace(old, canary=fresh, checks=[*old.checks, checked])
-        save(run, paper=paper)
-        return run
+def _check_of_folder(
+    folder: store.Cache, finished: Mapping[Unit, Result], like: Iterable[Unit]
+) -> Result:
+    """A passed spot check of a folder's units. Any of them speaks for the others of its class."""
+    kinds = {type(unit) for unit in like}
+    check = spot_check({unit: finished[unit] for unit in finished if type(unit) in kinds})
+    if check["differences"]:
+        raise ValueError(f"A unit in {folder.folder} does not repeat: {check['differences'][0]}")
+    return check

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,19 @@ import pandas as pd
 
 from cocolib.core.files import atomic
 from cocolib.workflow.results import store
-from cocolib.workflow.results.parameters import parameter_class, resolve
+from cocolib.workflow.results.parameters import EXPERIMENTS, parameter_class, resolve
 from cocolib.workflow.results.store import PACKAGE, Result
 
 SOURCE = PACKAGE / "_book" if (PACKAGE / "_book").is_dir() else PACKAGE.parent
 """The folder that holds ``book/``: inside an installed package, or else the checkout."""
 
-DATA_NAMES = {"mnist": "MNIST", "stl10": "STL-10", "mnist-sample": "MNIST sample"}
-DATA_NAMES |= {"fashion-mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
+DATA_NAMES = {
+    "mnist": "MNIST",
+    "stl10": "STL-10",
+    "mnist-sample": "MNIST sample",
+    "fashion-mnist": "Fashion-MNIST",
+    "cifar10": "CIFAR-10",
+}
 FORMAT = 2
 """The version of records. Version 1 has no `checks`."""
 
@@ -33,9 +38,11 @@ class Run:
     units: list[Result]
     missing: list[dict[str, Any]] = field(default_factory=list)
     canary: list[Result] = field(default_factory=list)
+    """The record's golden test: tiny units, and the numbers that they gave."""
     seal: str = ""
+    """A checksum of the rest, which shows an edit by hand."""
     checks: Sequence[Result] = ()
-    """What was computed again, each time that the canary was put on units computed earlier."""
+    """The spot checks that its units have passed."""
 
     def digest(self) -> str:
         """What `seal` is in a record that no one has edited."""
@@ -60,11 +67,13 @@ class Run:
     @property
     def log(self) -> pd.DataFrame:
         """For training runs, a row for each epoch."""
-        rows = [unit["unit"] | unit["rows"][0]["log"] for unit in self.units]
-        return pd.concat(map(pd.DataFrame, [row for row in rows if "epoch" in row] or [{}]))
+        logs = [unit["unit"] | unit["rows"][0]["log"] for unit in self.units]
+        tables = [pd.DataFrame(log) for log in logs if "epoch" in log]  # a run may diverge at once
+        return pd.concat(tables) if tables else pd.DataFrame()
 
     @property
     def counts(self) -> dict[str, int]:
+        """The values of the parameters that say how large the run is."""
         return {name: self.parameters[name] for name in parameter_class(self.experiment).counts}
 
     @property
@@ -78,12 +87,14 @@ class Run:
     @property
     def size(self) -> str:
         """What was run, in words."""
-        nouns, data = parameter_class(self.experiment).counts, self.parameters.get("dataset", [])
-        names = [DATA_NAMES.get(name, Path(name).name) for name in data]
-        words = [" and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))]
-        words += [f"m = {n}" if k == "m" else _count(n, nouns[k]) for k, n in self.counts.items()]
-        if (widths := self.parameters.get("width")) and not self.parameters.get("model"):
-            words.append(f"width {' to '.join(map(str, sorted({min(widths), max(widths)})))}")
+        words = [_data_in_words(self.parameters.get("dataset", []))]
+        nouns = parameter_class(self.experiment).counts
+        for name, count in self.counts.items():
+            words.append(f"m = {count}" if name == "m" else _count(count, nouns[name]))
+        widths = self.parameters.get("width")
+        if widths and not self.parameters.get("model"):
+            ends = sorted({min(widths), max(widths)})
+            words.append("width " + " to ".join(map(str, ends)))
         if self.reduced:
             words.append("reduced")
         if self.missing:
@@ -91,9 +102,19 @@ class Run:
         return ", ".join(word for word in words if word not in ("", "1 replicate"))
 
 
+def _data_in_words(datasets: Sequence[str]) -> str:
+    names = [DATA_NAMES.get(name, Path(name).name) for name in datasets]
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
+
+
 def _count(n: int, noun: str) -> str:
+    if n == 1:
+        return f"1 {noun}"
+    number = f"{n:,}" if n > 9999 else str(n)
     plural = "batches" if noun == "batch" else f"{noun}s"
-    return f"{n:{',' if n > 9999 else ''}} {noun if n == 1 else plural}"
+    return f"{number} {plural}"
 
 
 def has_paper_size(experiment: str) -> bool:
@@ -107,6 +128,7 @@ def is_paper(experiment: str, preset: str) -> bool:
 
 
 def path_of(experiment: str, *, paper: bool = False) -> Path:
+    """The file of an experiment's record, or with `paper` that of its `paper` preset."""
     folder = os.environ.get("COCOLIB_RESULTS") or SOURCE / "book" / "results"
     name = f"{experiment}-paper" if paper else experiment
     return Path(folder).expanduser() / f"{name}.json"
@@ -119,20 +141,34 @@ def load(experiment: str, *, paper: bool = False) -> Run | None:
         return None
     try:
         content = json.loads(path.read_bytes())
-        if (version := content.pop("format")) in (1, FORMAT):
+        version = content.pop("format")
+        if version in (1, FORMAT):
             return Run(**content)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"The record {path} is damaged ({error}). Restore or delete it.") from None
     raise ValueError(f"{path} has format {version}, which is newer than this cocolib. Upgrade it.")
 
 
-def save(run: Run, *, paper: bool = False) -> None:
-    def lines(value: Any) -> str:  # a line for each unit, so that a diff shows what was added
-        if isinstance(value, list | tuple) and value:
-            return "[\n" + ",\n".join(json.dumps(v, separators=(",", ":")) for v in value) + "\n]"
-        return json.dumps(value)
+def every_record() -> Iterator[Run]:
+    """All the records that there are, those of the `paper` preset included."""
+    for experiment in EXPERIMENTS:
+        for paper in (False, True):
+            run = load(experiment, paper=paper)
+            if run is not None:
+                yield run
 
+
+def _as_json(value: Any) -> str:
+    """JSON in which each item of a list has a line, so that a diff shows which units were added."""
+    if not (isinstance(value, list | tuple) and value):
+        return json.dumps(value)
+    lines = [json.dumps(item, separators=(",", ":")) for item in value]
+    return "[\n" + ",\n".join(lines) + "\n]"
+
+
+def save(run: Run, *, paper: bool = False) -> None:
+    """Seal a run, and replace its experiment's record with it."""
     content = {"format": FORMAT} | vars(run) | {"seal": run.digest()}
-    parts = [f'"{key}": {lines(value)}' for key, value in content.items()]
+    parts = [f'"{key}": {_as_json(value)}' for key, value in content.items()]
     with atomic(path_of(run.experiment, paper=paper)) as partial:
         partial.write_text("{\n" + ",\n".join(parts) + "\n}\n", encoding="utf-8")

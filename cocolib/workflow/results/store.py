@@ -75,12 +75,17 @@ def fields(unit: Unit | Parameters) -> dict[str, Any]:
 
 
 def identity(unit: Unit) -> dict[str, Any]:
-    """All that a unit's rows depend on."""
+    """All that a unit's rows depend on. It is the unit's key in a cache."""
     code = source_digest(type(unit).__module__)
     users_code = unit.own_code()
     if users_code:
         code += "+" + _digest(users_code.encode())
     return {"kind": type(unit).__name__, "unit": fields(unit), "data": unit.data(), "code": code}
+
+
+def is_result_of(unit: Unit, result: Result) -> bool:
+    """Whether a stored result is of this unit, on today's data and by today's source."""
+    return identity(unit).items() <= result.items()
 
 
 def _git(*arguments: str) -> str:
@@ -172,37 +177,37 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def _path(self, known: dict[str, Any]) -> Path:
-        digest = _digest(json.dumps(known, sort_keys=True).encode(), digits=20)
-        return self.folder / f"{known['kind'].lower()}-{digest}.json"
+    def _path(self, unit: Unit) -> Path:
+        digest = _digest(json.dumps(identity(unit), sort_keys=True).encode(), digits=20)
+        return self.folder / f"{type(unit).__name__.lower()}-{digest}.json"
 
     def checkpoint(self, unit: Unit) -> Path:
         """Where an unfinished unit may keep its state."""
-        return self._path(identity(unit)).with_suffix(".pt")
+        return self._path(unit).with_suffix(".pt")
 
     def get(self, unit: Unit) -> Result | None:
         """The result that may stand in for running the unit, if any."""
         return None if unit.timed else self.read(unit)
 
+    @one_run()
     def read(self, unit: Unit) -> Result | None:
         """The stored result, or None if there is none that can be trusted."""
-        known = identity(unit)
+        path = self._path(unit)
         try:
-            result = json.loads(self._path(known).read_text(encoding="utf-8"))
+            result = json.loads(path.read_text(encoding="utf-8"))
             version = result.pop("format")
             rows = result["rows"]
         except (OSError, ValueError, LookupError, AttributeError, TypeError):
             return None
-        same_identity = known.items() <= result.items()
-        return result if version == FORMAT and rows and same_identity else None
+        return result if version == FORMAT and rows and is_result_of(unit, result) else None
 
     def forget(self, unit: Unit) -> None:
         """Delete the unit's result and its checkpoint."""
-        for path in (self._path(identity(unit)), self.checkpoint(unit)):
+        for path in (self._path(unit), self.checkpoint(unit)):
             path.unlink(missing_ok=True)
 
     def put(self, unit: Unit, result: Result) -> None:
         """Store a finished unit's result, and delete its checkpoint."""
-        with atomic(self._path(identity(unit))) as partial:
+        with atomic(self._path(unit)) as partial:
             partial.write_text(json.dumps({"format": FORMAT} | result), encoding="utf-8")
         self.checkpoint(unit).unlink(missing_ok=True)

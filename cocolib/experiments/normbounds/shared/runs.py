@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from torch import nn
 
-from cocolib.core import usercode
+from cocolib.core import usercode, weights
 from cocolib.core.calls import Call
 from cocolib.core.checks import choice
 from cocolib.data.datasets import Dataset
@@ -17,11 +17,13 @@ from cocolib.models.classifiers import CLASSIFIERS
 from cocolib.training import Protocol, Recipe, Training, train, training_set
 from cocolib.training.protocol import suits_the_paper
 from cocolib.training.recipe import LOSSES, OPTIMISERS, STANDARDS, RecipeTrainer
+from cocolib.training.trainer import WIDTH_THAT_REPAYS_TABLES
 from cocolib.workflow import base
 from cocolib.workflow.base import (
     Count,
     DatasetName,
     Replicates,
+    Route,
     Row,
     UserCode,
     Width,
@@ -61,6 +63,22 @@ class TrainingRun(base.Unit):
     equal_steps: bool
     batch_size: int
     decay: float
+    as_on_gpu: bool | None = field(default=None, kw_only=True)
+    """Set only by `routes`: whether a CPU does the arithmetic of a GPU."""
+
+    def routes(self, recorded: Mapping[str, Any]) -> list[Route]:
+        """A GPU or a wide network takes the sparse forward pass, which a canary is too narrow for.
+
+        That pass computes the same function, so it must give the canary's numbers too.
+        """
+        on_gpu = not recorded["device"].startswith("cpu")
+        if not on_gpu and recorded["unit"]["width"] < WIDTH_THAT_REPAYS_TABLES:
+            return [Route(self)]
+        sparse = replace(self, as_on_gpu=True)
+        routes = [Route(sparse, "by the sparse forward pass")]
+        if on_gpu and recorded["unit"]["half"]:
+            routes.append(Route(replace(sparse, half=True), "in float16", first_epoch_only=True))
+        return routes
 
     def protocol(self) -> Protocol:
         published = Protocol()
@@ -99,6 +117,7 @@ class TrainingRun(base.Unit):
     def _train(self, protocol: Protocol, **options: Any) -> Training:
         data = self.images(), dataset(self.dataset, "test")
         watched = min(2000, max(250, (protocol.size or 0) // 6))
+        options["as_on_gpu"] = bool(self.as_on_gpu)
         return train(protocol, *data, seed=self.seed, watched=watched, **options)
 
     def _final_columns(self, done: Training) -> Row:
@@ -111,28 +130,31 @@ class TrainingRun(base.Unit):
     def resume(
         self, device: str, checkpoint: Path | None, report: Callable[[float], None]
     ) -> list[Row]:
-        protocol = self.protocol()
         done = self._train(
-            protocol,
+            self.protocol(),
             device=device,
             checkpoint=checkpoint,
             every=_CHECKPOINT_SECONDS,
             report=lambda row: report(row["epoch"] / self.epochs),
         )
-        last = done.log[-1] if done.log else {}
-        return [
-            {
-                "diverged": done.diverged,
-                "images": protocol.size,
-                "parameters": sum(p.numel() for p in done.model.parameters()),
-                **(
-                    {}
-                    if done.diverged
-                    else last | self._final_columns(done) | self.measure(done.model)
-                ),
-                "log": {name: [row[name] for row in done.log] for name in last},
-            }
-        ]
+        row = self._row(done)
+        is_of_published_length = self.epochs >= Protocol().epochs
+        if checkpoint and is_of_published_length:  # so that it can be certified later
+            kept = {"format": 1, "model": done.model.cpu().state_dict()}
+            weights.write(kept, checkpoint.with_suffix(".network.pt"))
+        return [row]
+
+    def _row(self, done: Training) -> Row:
+        row: Row = {
+            "diverged": done.diverged,
+            "images": self.protocol().size,
+            "parameters": sum(weight.numel() for weight in done.model.parameters()),
+        }
+        last_epoch = done.log[-1] if done.log else {}
+        if not done.diverged:
+            row |= last_epoch | self._final_columns(done) | self.measure(done.model)
+        row["log"] = {name: [epoch[name] for epoch in done.log] for name in last_epoch}
+        return row
 
 
 @dataclass(frozen=True)
