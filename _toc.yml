@@ -53,6 +53,7 @@ parts:
       - file: book/beyond/measures
   - caption: "A bound that works"
     chapters:
+      - file: book/certificates/progressive
       - file: book/certificates/compression
       - file: book/certificates/worth
       - file: book/certificates/again
