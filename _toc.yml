@@ -62,6 +62,7 @@ parts:
     chapters:
       - file: book/conclusion
       - file: book/claims
+      - file: book/deviations
       - file: book/reproducibility
       - file: book/citing
       - file: book/references
