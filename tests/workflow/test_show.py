@@ -11,7 +11,6 @@ from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 from matplotlib.colors import to_rgb
 
-from cocolib.cocomplexity.exact import sums
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.report import claims, figures, latex, outputs, plots, rendering, show
 from cocolib.workflow.report.shown import PUBLISHED, Results, recorded
@@ -190,20 +189,6 @@ def test_a_literal_name_reads_the_same_once_its_markdown_is_rendered(name):
     page = BeautifulSoup(MarkdownIt().render(show.literal(name)), "html.parser")
     assert page.text.strip() == name
     assert {tag.name for tag in page.find_all()} <= {"p", "code"}
-
-
-def test_a_figure_of_exact_values_stops_before_the_first_size_out_of_reach(capsys):
-    def square(m):
-        sums.afford(10**m, "A square")
-        return m * m
-
-    assert figures.affordable(square, range(5)) == {0: 0, 1: 1}
-    assert "stops at m = 1" in capsys.readouterr().err
-
-
-def test_a_figure_of_exact_values_fails_if_no_size_is_within_reach():
-    with pytest.raises(sums.TooLarge):
-        figures.affordable(lambda m: sums.afford(1e9, "A sum"), range(5))
 
 
 def test_an_interrupt_in_a_notebook_says_in_a_line_that_the_work_is_kept(monkeypatch, tmp_path):

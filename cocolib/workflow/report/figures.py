@@ -1,21 +1,15 @@
 """The book's look: one colour, marker and name for each architecture, and common plots."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatterSciNotation, LogLocator, MaxNLocator, NullLocator
 
-from cocolib.cocomplexity import exact
-from cocolib.cocomplexity.exact.sums import TooLarge
-from cocolib.core.progress import counted, say
 from cocolib.workflow.report.names import NAMES
-
-Result = TypeVar("Result")
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE = "#0072B2"
@@ -158,65 +152,3 @@ def band(axes: Axes, x: Sequence[float], rows: Any, **options: Any) -> None:
     low = rows["low"].astype(float)
     high = rows["high"].astype(float)
     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.18, linewidth=0)
-
-
-def affordable(compute: Callable[[int], Result], sizes: Sequence[int]) -> dict[int, Result]:
-    """An exact result for each sample size, up to the first that would take too long.
-
-    A figure that follows the reader's own problem uses this, and so shows as much as it can.
-
-    Raises:
-        TooLarge: If even the first size is out of reach.
-    """
-    results: dict[int, Result] = {}
-    for size in counted(sizes, len(sizes), "sample sizes"):
-        try:
-            results[size] = compute(size)
-        except TooLarge:
-            if not results:
-                raise
-            break
-    if len(results) < len(sizes):
-        say(f"This stops at m = {max(results)}. Beyond that, the exact sums take over a minute.")
-    return results
-
-
-def _upper_quantile(law: Mapping[Any, Any], delta: float) -> float:
-    """The least value that is exceeded with probability at most δ. The values are in order."""
-    at_most = 0
-    for value, probability in law.items():
-        at_most += probability
-        if 1 - at_most <= delta:
-            return float(value)
-    raise ValueError(f"delta must be at least 0; got {delta}")
-
-
-def bounds_beside_truth(
-    axes: Axes, problem: exact.Problem, labels: Mapping[str, str], sizes: range, delta: float
-) -> pd.DataFrame:
-    """Draw bounds against m, over bars of the least value that is a valid bound at this δ.
-
-    `labels` has the legend's words for each bound's name. A cross marks where one fails.
-
-    Returns:
-        The tidy table that was drawn.
-    """
-
-    def truth_and_bounds(m: int) -> list[float]:
-        law = exact.bounded_law(problem, next(iter(labels)), m=m)
-        values = [exact.bound(problem, name, m=m, delta=delta) for name in labels]
-        return [_upper_quantile(law, delta), *values]
-
-    results = affordable(truth_and_bounds, sizes)
-    table = pd.DataFrame(list(results.values()), list(results), ["truth", *labels])
-    meaning = f"the truth: exceeded with probability ≤ {delta:g}"
-    axes.bar(table.index, table.truth, color="#ccc", label=meaning)
-    for (name, label), marker in zip(labels.items(), "os^Dv", strict=False):
-        axes.plot(table[name], marker=marker, label=label)
-        failing = table[name][table[name] < table.truth]
-        if len(failing):
-            cross: dict[str, Any] = {"s": 70, "c": "black", "marker": "x", "zorder": 3}
-            axes.scatter(failing.index, failing, label="fails", **cross)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="sample size m", ylabel="largest gap")
-    return table.reset_index(names="m").melt("m", var_name="quantity").assign(delta=delta)
