@@ -1,11 +1,14 @@
+# The top-level entries, other than the manual's, are the book's main path and make the PDF.
+# Pages under `sections` are folded in the menu. Keep to 30 top-level entries.
 format: jb-book
 root: book/index
 parts:
   - caption: "Start here"
     chapters:
       - file: book/introduction
-      - file: book/notation
-  - caption: "Idea 1: invariance. The theory"
+        sections:
+          - file: book/notation
+  - caption: "“Co-complexity”: the theory"
     chapters:
       - file: book/theory/labels
       - file: book/theory/complexity
@@ -13,73 +16,83 @@ parts:
       - file: book/theory/bounds
       - file: book/theory/mutual
       - file: book/theory/decomposition
-      - file: book/theory/statements
-  - caption: "Idea 1: invariance. The experiments"
+        sections:
+          - file: book/theory/statements
+  - caption: "“Co-complexity”: the experiments"
     chapters:
       - file: book/cocomplexity/architectures
       - file: book/cocomplexity/invariance
-      - file: book/cocomplexity/orderings
-      - file: book/cocomplexity/firmness
-      - file: book/cocomplexity/readings
+        sections:
+          - file: book/cocomplexity/orderings
+          - file: book/cocomplexity/firmness
+          - file: book/cocomplexity/readings
+          - file: book/beyond/supremum
+          - file: book/beyond/exchangeable
       - file: book/cocomplexity/curves
       - file: book/cocomplexity/dissociation
+        sections:
+          - file: book/cocomplexity/theorem6
       - file: book/cocomplexity/generators
-      - file: book/cocomplexity/theorem6
-      - file: book/beyond/supremum
-      - file: book/beyond/exchangeable
-  - caption: "Idea 2: small weights. The theory"
+  - caption: "“Rethought Generalization”"
     chapters:
       - file: book/normbounds/bound
       - file: book/normbounds/audit
-      - file: book/normbounds/sharper
-      - file: book/normbounds/tester
-      - file: book/normbounds/counterexample
-  - caption: "Idea 2: small weights. The experiments"
-    chapters:
-      - file: book/normbounds/noise
+        sections:
+          - file: book/normbounds/sharper
+          - file: book/normbounds/tester
+          - file: book/normbounds/counterexample
       - file: book/normbounds/decay
-      - file: book/normbounds/tight
-      - file: book/normbounds/unbiased
+        sections:
+          - file: book/normbounds/tight
+          - file: book/normbounds/unbiased
+      - file: book/normbounds/noise
+        sections:
+          - file: book/normbounds/inputs
       - file: book/normbounds/size
-      - file: book/normbounds/more
+        sections:
+          - file: book/normbounds/more
+          - file: book/normbounds/width
       - file: book/normbounds/batch
-      - file: book/normbounds/steps
-      - file: book/normbounds/width
-      - file: book/normbounds/inputs
-  - caption: "Does either idea predict?"
-    chapters:
-      - file: book/beyond/prediction
-      - file: book/beyond/ranking
-      - file: book/beyond/measures
-  - caption: "A bound that works"
+        sections:
+          - file: book/normbounds/steps
+  - caption: "Bounds that work"
     chapters:
       - file: book/certificates/progressive
       - file: book/certificates/compression
-      - file: book/certificates/worth
-      - file: book/certificates/again
+        sections:
+          - file: book/certificates/worth
+          - file: book/certificates/again
       - file: book/certificates/best
   - caption: "In closing"
     chapters:
+      - file: book/beyond/measures
+        sections:
+          - file: book/beyond/prediction
+          - file: book/beyond/ranking
       - file: book/conclusion
       - file: book/claims
-      - file: book/deviations
-      - file: book/reproducibility
-      - file: book/citing
+        sections:
+          - file: book/deviations
+          - file: book/reproducibility
       - file: book/references
+        sections:
+          - file: book/citing
   - caption: "Manual"
     chapters:
       - file: book/manual/running
-      - file: book/manual/compare
-      - file: book/manual/trained
-      - file: book/manual/report
-      - file: book/manual/training
-      - file: book/manual/certify
-      - file: book/manual/inputs
-      - file: book/manual/data
-      - file: book/manual/sweeps
-      - file: book/manual/cluster
+        sections:
+          - file: book/manual/data
+          - file: book/manual/sweeps
+          - file: book/manual/cluster
+          - file: book/manual/records
+          - file: book/manual/contributing
       - file: book/manual/library
-      - file: book/manual/api
-      - file: book/manual/records
-      - file: book/manual/speed
-      - file: book/manual/contributing
+        sections:
+          - file: book/manual/certify
+          - file: book/manual/trained
+          - file: book/manual/report
+          - file: book/manual/compare
+          - file: book/manual/training
+          - file: book/manual/inputs
+          - file: book/manual/speed
+          - file: book/manual/api
