@@ -11,7 +11,7 @@ True
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported on first use, so that `cocolib --help` does not wait for PyTorch.
 _HOMES = {
