@@ -3,7 +3,7 @@
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -206,8 +206,19 @@ class Parameters:
     main: ClassVar[tuple[str, str, str]]
     """The column that a sweep draws, its name, and a query for its rows if not all count."""
 
+    rates: ClassVar[tuple[str, ...]] = ()
+    """The columns that lie between 0 and 1, so that a sweep cuts their intervals there."""
+
+    also_varied: ClassVar[tuple[str, ...]] = ()
+    """Columns that tell one setting from another within a run, so that a sweep never averages over
+    them. One that is named after a parameter which always holds a list need not be given."""
+
     counts: ClassVar[dict[str, str]] = {}
-    """The parameters that say how large a run is, each with the noun for what it counts."""
+    """The parameters that say how large a run is, each with the noun for what it counts. One that
+    is named by a single letter is a symbol, and is written as in "m = 1000"."""
+
+    ranges: ClassVar[tuple[str, ...]] = ()
+    """The parameters that list sizes. A run is as large as the largest in each."""
 
     why_no_units: ClassVar[str] = "they ask for no units"
     """What to tell a user whose parameters give no work."""
@@ -226,6 +237,16 @@ class Parameters:
             if "presets" in vars(ancestor):
                 values |= vars(ancestor)["presets"].at(preset)
         return values
+
+    @classmethod
+    def ranges_in(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
+        """Those of the `ranges` that have any effect on a run with these parameters."""
+        return cls.ranges
+
+    @classmethod
+    def main_for(cls, kinds: Collection[str]) -> tuple[str, str, str]:
+        """The `main` result of a sweep whose units are of the classes with these names."""
+        return cls.main
 
     def units(self) -> Sequence[Unit]:
         """The pieces of work that these parameters ask for."""

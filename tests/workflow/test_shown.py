@@ -64,6 +64,24 @@ def test_a_run_of_an_object_has_no_command():
     assert Shown(run, Origin.THIS_RUN).command == ""
 
 
+@pytest.mark.parametrize(
+    ("experiment", "given", "ending"),
+    [
+        ("invariance", {"m": 7}, "m = 7, 100 batches, reduced"),
+        ("noise", {}, "200 epochs, width 200"),
+        ("noise", {"width": 8}, "200 epochs, width 8, reduced"),
+        ("noise", {"width": 8, "model": "mlp"}, "200 epochs"),
+        ("width", {"width": [4, 2, 8]}, "width 2 to 8, reduced"),
+        ("again", {"width": 1}, "width 1, reduced"),
+        ("progressive", {"width": 1}, "width 1, reduced"),
+    ],
+)
+def test_a_runs_size_is_given_by_the_parameters_that_its_experiment_names(
+    experiment, given, ending
+):
+    assert run_of(experiment, "paper", **given).size.endswith(ending)
+
+
 def order(run):
     return [(each.origin, each.folded) for each in Results.of(run)]
 

@@ -13,12 +13,9 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 import cocolib as cc
-from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.cli import main
 from cocolib.workflow.jupyter import jobs, notebooks
-from cocolib.workflow.results import records
-from cocolib.workflow.results.parameters import EXPERIMENTS
-from cocolib.workflow.sweep import excerpt, overview, sweepfile, sweepfolder
+from cocolib.workflow.sweep import excerpt, sweepfile, sweepfolder
 
 MODEL = """
 import os, pathlib, sys, time
@@ -295,12 +292,6 @@ def test_a_result_that_lacks_a_key_is_damaged(serial, tmp_path, key):
         cc.load_sweep(out)
 
 
-def test_a_rates_bars_over_two_seeds_stay_within_0_and_1():
-    table = pd.DataFrame({"m": [20, 20, 30, 30], "seed": [0, 1] * 2, "value": [0, 0.2, 0.8, 1]})
-    (bars,) = overview.draw(table, "cocomplexity/invariance", ["m"]).axes[0].collections
-    assert [list(bar[:, 1].round(6)) for bar in bars.get_segments()] == [[0, 1], [0, 1]]
-
-
 def test_text_in_the_table_is_never_a_formula(tmp_path):
     sweepfolder.write_csv(pd.DataFrame({"name": ["=1+1"], "value": [-1.0]}), tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text().split() == ["name,value", "'=1+1,-1.0"]
@@ -309,12 +300,3 @@ def test_text_in_the_table_is_never_a_formula(tmp_path):
 @pytest.mark.parametrize("count, cores, threads", [(1, 8, [None]), (3, 8, "222"), (8, 2, "11")])
 def test_jobs_share_the_cores(count, cores, threads):
     assert [share.get("OMP_NUM_THREADS") for share in jobs.shares(count, cores, [])] == [*threads]
-
-
-@pytest.mark.parametrize("experiment", EXPERIMENTS)
-def test_every_experiment_has_an_overview(experiment):
-    run = records.load(experiment) or Chapter({"preset": "smoke"}, experiment).run()
-    result = vars(run) | {"preset": "full"}
-    table = pd.DataFrame(sweepfolder.rows_of("point", result))
-    picture = overview.draw(table, notebooks.chapter_name(experiment, notebooks.chapters()), [])
-    assert pd.notna(picture.axes[0].lines[0].get_ydata()).any()

@@ -126,6 +126,7 @@ class Candidate(trial.Trial):
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
     main = "gap", "gap", ""
+    also_varied = "task", "balanced"
     balances_own = False  # every candidate is measured both ways
     counts = trial.Parameters.counts | {"steps": "step"}
 

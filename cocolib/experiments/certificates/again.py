@@ -84,6 +84,7 @@ class Parameters(certifying.Parameters):
     """`picks` is for 1000 examples, and grows as the square root of their number."""
 
     counts = certifying.Parameters.counts | {"replicates": "replicate"}
+    ranges = ("width",)
 
     dataset: tuple[DatasetName, ...]
     architectures: tuple[_Classifier, ...]

@@ -119,6 +119,8 @@ class Parameters(certifying.Parameters):
     networks, and picking on CIFAR-10, pay for `candidates`. Other picking pays for `recipes`.
     """
 
+    also_varied = "method", "architecture", "transform", "picks", "drawn_digits", "n"
+
     dataset: tuple[DatasetName, ...]
     architectures: tuple[certifying.Classifier, ...] | None = None
     transforms: tuple[certifying.Augmentation, ...] | None = None

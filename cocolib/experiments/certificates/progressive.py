@@ -171,6 +171,7 @@ class Parameters(base.Parameters):
         "epochs": "epoch",
         "trials": "trial",
     }
+    ranges = ("width",)
 
     dataset: tuple[DatasetName, ...]
     random_labels: tuple[float, ...]

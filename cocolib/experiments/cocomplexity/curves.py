@@ -43,6 +43,8 @@ class Curve(trial.Trial):
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
+    also_varied = "amount", "balanced"
+
     step: Count = 1
     """Measure every `step`-th of the `AMOUNTS`, counted back from the last."""
 

@@ -48,6 +48,7 @@ class Column(trial.Trial):
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
     main = "value", "dissociation co-complexity", "pairs == m"
+    also_varied = "anchored", "balanced"
 
     transforms: tuple[trial.TransformName, ...] = ()
     """Accepted so that one sweep file serves every chapter; equations 7 and 8 use none."""

@@ -110,6 +110,7 @@ def _selected(words: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
     main = "value", "invariance co-complexity", "size == m and not signed"
+    also_varied = "initialisation", "biases", "pixels", "interpolation", "pairs", "balanced"
     balances_own = False  # `fitted` is one of the choices
 
     choices: tuple[Word, ...]

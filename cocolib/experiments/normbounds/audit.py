@@ -92,6 +92,7 @@ class Memoriser(base.Unit):
 @dataclass(frozen=True, kw_only=True)
 class Parameters(base.Parameters):
     main = "value", "complexity attained", "kind == 'Pixels'"
+    also_varied = ("pixels",)
 
     dataset: tuple[DatasetName, ...]
     draws: Count

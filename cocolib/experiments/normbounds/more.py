@@ -54,6 +54,7 @@ class Parameters(runs.Parameters):
     """Past a fraction of 1 come deformed copies and, where there are enough, new images."""
 
     varied = "random_labels", "fraction", "equal_steps"
+    also_varied = "kind", "epoch"
 
     fraction: tuple[Annotated[float, _multiple], ...]
     whole_epochs: Annotated[int, at_most(10**6, least=0)]

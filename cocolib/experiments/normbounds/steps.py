@@ -15,6 +15,7 @@ class Parameters(runs.Parameters):
     """Each batch size gets as many steps as the least one takes in `epochs`."""
 
     varied = "random_labels", "batch_size", "decay"
+    also_varied = ("epoch",)
 
     presets = Presets(
         every={"batch_size": [32, 128], "decay": [0, 0.0001]},

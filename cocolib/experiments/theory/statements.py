@@ -63,6 +63,7 @@ class Search(base.Unit):
 @dataclass(frozen=True, kw_only=True)
 class Parameters(base.Parameters):
     main = "failed", "tests failed", ""
+    also_varied = ("source",)
     counts = {"problems": "random problem"}
 
     problems: Count

@@ -58,11 +58,11 @@ class Run:
     @property
     def table(self) -> pd.DataFrame:
         """Every row, with the fields of its unit."""
-        return pd.DataFrame(
-            {"kind": unit["kind"], **unit["unit"], **row}
-            for unit in self.units
-            for row in unit["rows"]
-        ).drop(columns="log", errors="ignore")
+        rows = []
+        for unit in self.units:
+            fields = {"kind": unit["kind"]} | unit["unit"]
+            rows += [fields | row for row in unit["rows"]]
+        return pd.DataFrame(rows).drop(columns="log", errors="ignore")
 
     @property
     def log(self) -> pd.DataFrame:
@@ -77,12 +77,19 @@ class Run:
         return {name: self.parameters[name] for name in parameter_class(self.experiment).counts}
 
     @property
+    def _ranges(self) -> dict[str, list[int]]:
+        """The values of the parameters that list sizes."""
+        names = parameter_class(self.experiment).ranges_in(self.parameters)
+        return {name: self.parameters[name] for name in names}
+
+    @property
     def reduced(self) -> bool:
         """Whether the run is smaller than the `paper` preset, or is on the bundled sample."""
         paper = store.fields(resolve(self.experiment, "paper", {}))
-        narrow = max(self.parameters.get("width", [0])) < max(paper.get("width", [0]))
-        fewer = any(n < paper[name] for name, n in self.counts.items())
-        return narrow or fewer or "mnist-sample" in self.parameters.get("dataset", [])
+        has_fewer = any(count < paper[name] for name, count in self.counts.items())
+        stops_short = any(max(sizes) < max(paper[name]) for name, sizes in self._ranges.items())
+        is_on_sample = "mnist-sample" in self.parameters.get("dataset", [])
+        return has_fewer or stops_short or is_on_sample
 
     @property
     def size(self) -> str:
@@ -90,16 +97,18 @@ class Run:
         words = [_data_in_words(self.parameters.get("dataset", []))]
         nouns = parameter_class(self.experiment).counts
         for name, count in self.counts.items():
-            words.append(f"m = {count}" if name == "m" else _count(count, nouns[name]))
-        widths = self.parameters.get("width")
-        if widths and not self.parameters.get("model"):
-            ends = sorted({min(widths), max(widths)})
-            words.append("width " + " to ".join(map(str, ends)))
+            if len(name) == 1:
+                words.append(f"{name} = {count}")
+            elif name != "replicates" or count > 1:
+                words.append(_count(count, nouns[name]))
+        for name, sizes in self._ranges.items():
+            ends = sorted({min(sizes), max(sizes)})
+            words.append(f"{name} {' to '.join(map(str, ends))}")
         if self.reduced:
             words.append("reduced")
         if self.missing:
             words.append(f"{_count(len(self.missing), 'unit')} not run")
-        return ", ".join(word for word in words if word not in ("", "1 replicate"))
+        return ", ".join(filter(None, words))
 
 
 def _data_in_words(datasets: Sequence[str]) -> str:

@@ -1,23 +1,19 @@
 """One figure of a sweep: each chapter's main result against what the grid varied."""
 
+import dataclasses
+import typing
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from cocolib.workflow.base import Parameters
 from cocolib.workflow.report import figures, tables
 from cocolib.workflow.results.parameters import parameter_class
 from cocolib.workflow.sweep import arguments
 
-_SETTINGS = ["architecture", "transform", "amount", "anchored", "balanced", "dataset", "statement"]
-_SETTINGS += ["task", "size", "pixels", "shift", "fit", "dimension", "m"]
-_SETTINGS += ["random_labels", "width", "fraction", "equal_steps", "batch_size", "decay"]
-"""The columns that can vary within one point."""
-
-_SINGULAR = {"architectures": "architecture", "transforms": "transform"}
 _ERRORS = ["stderr", "low", "high"]
 _ALL = "everything"  # a constant column, to group by when nothing else varies
 _MOST_PANELS = 12
@@ -25,38 +21,49 @@ _MOST_UPRIGHT_TICKS = 4
 _SIDE_STEP = 0.1  # between the series at one category
 
 
-def _main_result(table: pd.DataFrame, chapter: str) -> tuple[pd.DataFrame, str]:
-    """The rows that count, with the main result as ``value`` beside its errors, and its label."""
-    column, label, query = parameter_class(chapter.rpartition("/")[2]).main
-    if "OwnRun" in set(table.get("kind", [])):  # the paper's bound is for its own network
-        column = "gap"
-        label = "test error less training error"
-    rows = table.query(query) if query else table
-    prefix = "" if column == "value" else f"{column}_"
+def _with_value(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    """The rows, with this column as ``value`` and its errors, if any, under their plain names."""
     result = {"value": rows[column].astype(float) if column in rows else float("nan")}
+    prefix = "" if column == "value" else f"{column}_"
     if f"{prefix}stderr" in rows:
         result |= {name: rows[prefix + name] for name in _ERRORS}
-    return rows.drop(columns=_ERRORS, errors="ignore").assign(**result), label
+    return rows.drop(columns=_ERRORS, errors="ignore").assign(**result)
 
 
-def _each_run_once(rows: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
-    """Replicates take consecutive seeds, so two points may share a run."""
+def _column_of(parameter: str, rows: pd.DataFrame) -> str:
+    """The column that holds a row's own value of a parameter: ``depth`` for ``depths``."""
+    singular = parameter.removesuffix("s")
+    return singular if singular in rows else parameter
+
+
+def _settings(rows: pd.DataFrame, experiment: type[Parameters], axes: Sequence[str]) -> list[str]:
+    """The columns that can tell one setting from another, with those of the grid's `axes` first."""
+    hints = typing.get_type_hints(experiment)
+    names = [field.name for field in dataclasses.fields(experiment)]
+    lists = [name for name in names if typing.get_origin(hints[name]) is tuple]
+
+    columns = []
+    for axis in axes:
+        takes_a_list = axis in lists or axis.removesuffix("s") in experiment.also_varied
+        columns.append(_column_of(axis, rows) if takes_a_list else axis)
+    columns += experiment.also_varied
+    columns += [_column_of(name, rows) for name in lists]
+    return [name for name in dict.fromkeys(columns) if name in rows and name != "seed"]
+
+
+def _each_run_once(rows: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:
+    """Drop the repeats of a run. Replicates take consecutive seeds, so points may share one."""
     if "unit_seed" not in rows:
         return rows
     rows = rows.assign(seed=rows.unit_seed.fillna(rows.seed))
-    return rows.drop_duplicates([name for name in (*axes, *_SETTINGS, "seed") if name in rows])
+    return rows.drop_duplicates([*settings, "seed"])
 
 
-def _varying(rows: pd.DataFrame, axes: Sequence[str]) -> list[str]:
-    """The settings that differ between rows: the grid's `axes` first, but never the seed."""
-    names = []
-    for axis in axes:
-        if _SINGULAR.get(axis) in rows:
-            names.append(_SINGULAR[axis])
-        elif axis != "seed":
-            names.append(axis)
-    candidates = dict.fromkeys([*names, *_SETTINGS])
-    return [name for name in candidates if name in rows and rows[name].nunique() > 1]
+def _with_gaps_named(rows: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:
+    """The rows, with a word where a setting has no value, since grouping would drop those."""
+    incomplete = [name for name in settings if rows[name].isna().any()]
+    named = {name: rows[name].astype(str).where(rows[name].notna(), "unset") for name in incomplete}
+    return rows.assign(**named)
 
 
 def _is_numeric(column: pd.Series) -> bool:
@@ -71,9 +78,11 @@ def _horizontal(rows: pd.DataFrame, varying: Sequence[str]) -> str:
 
 
 def _style(series: str, value: Any) -> dict[str, Any]:
+    """Keywords that draw the line for one value of the setting `series`."""
     if series == "architecture":
         return figures.style(value)
-    return {"marker": "o", "label": "" if series == _ALL else f"{series} = {figures.NAMES[value]}"}
+    label = "" if series == _ALL else f"{series} = {figures.NAMES[value]}"
+    return {"marker": "o", "label": label}
 
 
 def _draw_panel(panel: Axes, cells: pd.DataFrame, x: str, series: str, categories: list) -> None:
@@ -82,8 +91,10 @@ def _draw_panel(panel: Axes, cells: pd.DataFrame, x: str, series: str, categorie
     for index, (value, line) in enumerate(lines):
         places = line[x]
         if categories:
-            places = places.map(categories.index) + _SIDE_STEP * (index - (len(lines) - 1) / 2)
-        bars = line[["low", "high"]].sub(line.value, axis=0).astype(float).abs().fillna(0)
+            shift = _SIDE_STEP * (index - (len(lines) - 1) / 2)
+            places = places.map(categories.index) + shift
+        ends = line[["low", "high"]].astype(float)
+        bars = ends.sub(line.value, axis=0).abs().fillna(0)
         linestyle = "" if categories else "-"
         panel.errorbar(
             places, line.value, bars.T, linestyle=linestyle, capsize=3, **_style(series, value)
@@ -93,11 +104,11 @@ def _draw_panel(panel: Axes, cells: pd.DataFrame, x: str, series: str, categorie
         rotation = 90 if len(ticks) > _MOST_UPRIGHT_TICKS else 0
         panel.set_xticks(range(len(ticks)), ticks, rotation=rotation, parse_math=False)
         panel.set_xlim(-0.5, len(ticks) - 0.5)
-    elif 0 < 10 * cells[x].min() <= cells[x].max():
+    elif 0 < 10 * cells[x].min() <= cells[x].max():  # it spans a decade
         panel.set_xscale("log")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Summary:
     """A chapter's main result over a sweep, as a tidy table."""
 
@@ -118,18 +129,23 @@ def summarise(table: pd.DataFrame, chapter: str, axes: Sequence[str]) -> Summary
         chapter: The chapter's name, such as ``cocomplexity/invariance``.
         axes: The names that the grid varied.
     """
-    axes = [axis.partition(".")[0] for axis in axes]
-    rows, label = _main_result(table, chapter)
-    rows, varied_arguments = arguments.apart(_each_run_once(rows, axes))
-    varying = _varying(rows, [*varied_arguments, *axes])
+    experiment = parameter_class(chapter.rpartition("/")[2])
+    column, label, query = experiment.main_for(set(table.get("kind", [])))
+    rows = _with_value(table.query(query) if query else table, column)
+
+    settings = _settings(rows, experiment, [axis.partition(".")[0] for axis in axes])
+    rows = _each_run_once(rows, settings)
+    rows, varied_arguments = arguments.apart(rows)
+    rows = _with_gaps_named(rows, settings)
+    varying = [name for name in [*varied_arguments, *settings] if rows[name].nunique() > 1]
     x = _horizontal(rows, varying)
     others = [name for name in varying if name != x]
     others.sort(key=lambda name: name != "architecture")
 
     errors = [name for name in _ERRORS if name in rows]
     cells = rows[[x, *others, *errors, "value"]]
-    is_rate = label.startswith("invariance")
-    cells = tables.over_replicates(cells, [x, *others], rate=is_rate).sort_values(x)
+    cells = tables.over_replicates(cells, [x, *others], rate=column in experiment.rates)
+    cells = cells.sort_values(x)
     return Summary(cells, label, [x, *others])
 
 

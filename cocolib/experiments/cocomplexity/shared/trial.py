@@ -210,6 +210,8 @@ class Trial(base.Unit):
 @dataclass(frozen=True, kw_only=True)
 class Parameters(base.Parameters):
     main = "value", "invariance co-complexity", ""
+    rates = ("value",)
+    also_varied: ClassVar[tuple[str, ...]] = ("balanced",)
     counts = {"n_networks": "network", "m": "pair", "batches": "batch", "replicates": "replicate"}
     why_no_units = "the paper measures none of these architectures under these transforms"
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -217,6 +217,7 @@ class Parameters(base.Parameters):
 
     main = "plotted_gap", "bound on the gap, as plotted in the paper", ""
     counts = {"replicates": "replicate", "size": "training image", "epochs": "epoch"}
+    ranges = ("width",)
 
     varied: ClassVar[tuple[str, ...]] = ()
     """The axes that the chapter draws. The others take one value."""
@@ -329,6 +330,18 @@ class Open(Parameters):
         if "sgd" not in str(given.get("optimiser", "sgd")).lower():
             values["lr"] = _ADAPTIVE_RATE
         return values
+
+    @classmethod
+    def ranges_in(cls, values: Mapping[str, Any]) -> tuple[str, ...]:
+        """The width is that of the published network, so it says nothing about the user's."""
+        return () if values.get("model") else cls.ranges
+
+    @classmethod
+    def main_for(cls, kinds: Collection[str]) -> tuple[str, str, str]:
+        """The paper's bound is for its own training, so any other is summarised by its gap."""
+        if OwnRun.__name__ in kinds:
+            return "gap", "test error less training error", ""
+        return cls.main
 
     def _is_own(self) -> bool:
         given = self.model, self.optimiser, self.loss, self.standardise
