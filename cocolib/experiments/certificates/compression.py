@@ -25,16 +25,22 @@ from cocolib.workflow.base import Count, Row, at_most
 from cocolib.workflow.presets import Presets
 
 _RECIPE: dict[str, Any] = {"rounds": 4, "picks": 4, "steps": 6, "lr": 0.3, "device": "cpu"}
-_CANDIDATES, _COPIES = 10_000, 10
+_CANDIDATES = 10_000
+_COPIES = 10
 
 Outcome = tuple[float, float]
 """A bound, and the true error."""
 
 
 def true_error(weights: Tensor, noise: float = 0) -> float:
-    """Against labels of which a share `noise` is flipped."""
-    angle = math.acos(max(-1, min(1, float(weights[0] / weights.norm()))))
+    """The exact error of a linear classifier, against labels of which `noise` are flipped."""
+    cosine = float(weights[0] / weights.norm())
+    angle = math.acos(max(-1, min(1, cosine)))
     return noise + (1 - 2 * noise) * angle / math.pi
+
+
+def _errors(weights: Tensor, inputs: Tensor, labels: Tensor) -> int:
+    return int(((inputs @ weights > 0) != labels).sum())
 
 
 @dataclass(frozen=True)
@@ -51,42 +57,61 @@ class Trials(base.Unit):
     seed: int
 
     def _draw(self, noise: float = 0) -> tuple[Tensor, Tensor]:
-        x = torch.randn(self.n, self.dimension)
-        return x, (x[:, 0] > 0) ^ (torch.rand(self.n) < noise)
+        inputs = torch.randn(self.n, self.dimension)
+        is_flipped = torch.rand(self.n) < noise
+        return inputs, (inputs[:, 0] > 0) ^ is_flipped
 
     def held_out(self) -> Outcome:
-        (x, y), weights = self._draw(), torch.randn(self.dimension)
-        return binomial(int(((x @ weights > 0) != y).sum()), self.n, self.delta), true_error(
-            weights
-        )
+        """The hold-out bound for a random classifier."""
+        inputs, labels = self._draw()
+        weights = torch.randn(self.dimension)
+        bound = binomial(_errors(weights, inputs, labels), self.n, self.delta)
+        return bound, true_error(weights)
 
     def picked(self, stop: str, noise: float = 0, copies: int = 1, paid: bool = True) -> Outcome:
-        x, y = (part[torch.arange(self.n) // copies] for part in self._draw(noise))
-        line = partial(nn.Linear, self.dimension, 1, bias=False)
-        options = _RECIPE | {"stop": stop, "delta": self.delta, "seed": self.seed}
-        c = certify(line, x, y, independent=True, **options)  # which is false of the copies
-        unpaid = compression(len(c.picked) + len(c.missed), self.n, self.delta)
-        return c.bound if paid else unpaid, true_error(c.model.state_dict()["weight"][0], noise)
+        """`certify`, on a sample with so many `copies` of each example.
+
+        Unless it is `paid` for, the choice of a round does not divide δ.
+        """
+        inputs, labels = self._draw(noise)
+        places = torch.arange(self.n) // copies
+        found = certify(
+            partial(nn.Linear, self.dimension, 1, bias=False),
+            inputs[places],
+            labels[places],
+            stop=stop,
+            delta=self.delta,
+            seed=self.seed,
+            independent=True,  # which is false of the copies
+            **_RECIPE,
+        )
+        error = true_error(found.model.state_dict()["weight"][0], noise)
+        if paid:
+            return found.bound, error
+        return compression(len(found.picked) + len(found.missed), self.n, self.delta), error
 
     def chosen(self, paid: bool) -> Outcome:
         """The best of many untrained classifiers, on random labels. Each has no picks."""
-        (x, y), weights = self._draw(0.5), torch.randn(_CANDIDATES, self.dimension)
-        k = int(((weights @ x.T > 0) != y).sum(1).min())
-        return compression(k, self.n, self.delta / _CANDIDATES if paid else self.delta), 0.5
+        inputs, labels = self._draw(0.5)
+        candidates = torch.randn(_CANDIDATES, self.dimension)
+        errors = ((candidates @ inputs.T > 0) != labels).sum(1)
+        delta = self.delta / _CANDIDATES if paid else self.delta
+        return compression(int(errors.min()), self.n, delta), 0.5
 
     def everything(self) -> Outcome:
         """Least squares on the whole sample, of which only the errors are counted."""
-        x, y = self._draw()
-        weights = x.pinverse() @ (2.0 * y - 1)
-        k = int(((x @ weights > 0) != y).sum())
-        return compression(k, self.n, self.delta), true_error(weights)
+        inputs, labels = self._draw()
+        weights = inputs.pinverse() @ (2.0 * labels - 1)
+        bound = compression(_errors(weights, inputs, labels), self.n, self.delta)
+        return bound, true_error(weights)
 
     def seconds(self) -> float:
         return 0.02 * self.trials
 
     def run(self, device: str) -> list[Row]:
         with seeded(derive(self.seed, "trials")):
-            bounds, errors = torch.tensor([CASES[self.case](self) for _ in range(self.trials)]).T
+            outcomes = [CASES[self.case](self) for _ in range(self.trials)]
+        bounds, errors = torch.tensor(outcomes).T
         failed = int((errors > bounds).sum())
         means = {"bound": float(bounds.mean()), "error": float(errors.mean())}
         return [{"failed": failed, "rate": failed / self.trials} | means]
@@ -109,13 +134,15 @@ CASES = {"hold-out": Trials.held_out, **SOUND, **BROKEN}
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(base.Parameters):
+    """A unit for each of the simulation's cases."""
+
     main = "rate", "share of trials that fail", ""
     counts = {"trials": "trial"}
 
     trials: Count
     n: Annotated[int, at_most(10**5)] = 100
     dimension: Annotated[int, at_most(1000)] = 30
-    delta: Annotated[float, lambda value, _: probability(value)] = 0.1
+    delta: Annotated[float, probability] = 0.1
     cases: tuple[Annotated[str, lambda value, _: choice("case", value, CASES)], ...] = tuple(CASES)
 
     presets = Presets(
@@ -126,5 +153,7 @@ class Parameters(base.Parameters):
     )
 
     def units(self) -> list[Trials]:
-        shared = self.trials, self.n, self.dimension, self.delta, self.seed
-        return [Trials(case, *shared) for case in self.cases]
+        return [
+            Trials(case, self.trials, self.n, self.dimension, self.delta, self.seed)
+            for case in self.cases
+        ]

@@ -1,13 +1,21 @@
-"""The findings of the chapter ``certificates/compression``."""
+"""The table and the claims of the chapter ``certificates/compression``."""
 
 import pandas as pd
 from scipy import stats
 
 from cocolib.experiments.certificates.compression import BROKEN, SOUND
+from cocolib.experiments.certificates.shared.trials import RARE, with_intervals
 from cocolib.workflow.report.claims import claim
 from cocolib.workflow.report.verdicts import Status, Verdict, holds, whole_record
+from cocolib.workflow.results.records import Run
 
-_RARE = 1e-3
+
+def failures(run: Run) -> pd.DataFrame:
+    """For each case, the share of trials that fail, with the mean bound and the mean true error."""
+    rows = with_intervals(run.table)
+    rows["breaks_a_rule"] = rows.case.isin(list(BROKEN))
+    settings = ["case", "breaks_a_rule", "delta", "n", "dimension", "trials"]
+    return rows[[*settings, "failed", "value", "low", "high", "bound", "error"]]
 
 
 def _cases(found: Verdict, names: list[str]) -> pd.DataFrame:
@@ -23,10 +31,9 @@ def _cases(found: Verdict, names: list[str]) -> pd.DataFrame:
     title="Ours",
     says="the certificate fails no more often than δ",
     expected="holds",
-    story="certificates",
-    headline="The certificate fails no more often than it promises",
 )
 def judge_certificate_covers(found: Verdict) -> Status:
+    """Whether each case that keeps the rules fails in at most a share δ of its trials."""
     rows = _cases(found, list(SOUND))
     return holds(int((rows.rate <= rows.delta).all()))
 
@@ -38,6 +45,7 @@ def judge_certificate_covers(found: Verdict) -> Status:
     expected="mixed",
 )
 def judge_rules_matter(found: Verdict) -> Status:
+    """How many of the broken rules fail far more often than a valid bound could."""
     rows = _cases(found, list(BROKEN))
     chances = stats.binom.sf(rows.failed - 1, rows.trials, rows.delta)
-    return holds(int((chances < _RARE).sum()), len(rows))
+    return holds(int((chances < RARE).sum()), len(rows))
