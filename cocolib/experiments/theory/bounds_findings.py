@@ -1,4 +1,4 @@
-"""The findings of the chapter ``theory/bounds``."""
+"""The paper's bounds on the gap, as claims: Theorems 1 to 4 and 7, and their remarks."""
 
 from cocolib.experiments.theory.shared.judging import ExactTests
 from cocolib.workflow.report.claims import Claim
@@ -116,7 +116,7 @@ EQUATION_23 = Claim(
 EQUATIONS_20_21 = Claim(
     "equations-20-21",
     title="Equations 20 and 21",
-    says=("matched complexity pairs two samples within orbits before it measures a space"),
+    says="matched complexity pairs two samples within orbits before it measures a space",
     expected="holds (computed, given a rule for ties)",
     rule=ExactTests(tests=["matched-range"], if_passed="computed, given a rule for ties"),
 )

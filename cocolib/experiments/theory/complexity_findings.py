@@ -1,4 +1,4 @@
-"""The findings of the chapter ``theory/complexity``."""
+"""The paper's definition of co-complexity and its properties P1 to P4, as claims."""
 
 from cocolib.experiments.theory.shared.judging import ExactTests
 from cocolib.workflow.report.claims import Claim
@@ -16,7 +16,7 @@ EQUATION_1 = Claim(
 EQUATION_2 = Claim(
     "equation-2",
     title="Equation 2",
-    says=("correlated complexity, measured on pairs of points, is at most Rademacher complexity"),
+    says="correlated complexity, measured on pairs of points, is at most Rademacher complexity",
     expected="holds (proof repaired)",
     rule=ExactTests(tests=["correlated-range"], if_passed="proof repaired"),
 )
@@ -61,7 +61,7 @@ P3 = Claim(
 LEMMA_2 = Claim(
     "lemma-2",
     title="Lemma 2",
-    says=("properties P1 to P3 hold, and correlated complexity is at most Rademacher complexity"),
+    says="properties P1 to P3 hold, and correlated complexity is at most Rademacher complexity",
     expected="holds (proof repaired)",
     rule=ExactTests(tests=["p1", "p2", "p3", "correlated-range"], if_passed="proof repaired"),
 )

@@ -1,4 +1,4 @@
-"""The findings of the chapter ``theory/decomposition``."""
+"""The paper's path from invariance to error, as claims: Lemma 1, Theorem 6 and Proposition 1."""
 
 from cocolib.experiments.theory.shared.judging import ExactTests
 from cocolib.workflow.report.claims import Claim

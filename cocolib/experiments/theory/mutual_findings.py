@@ -1,4 +1,4 @@
-"""The findings of the chapter ``theory/mutual``."""
+"""The paper's results on mutual co-complexity, as claims: Theorem 5 and its corollary."""
 
 from cocolib.experiments.theory.shared.judging import ExactTests
 from cocolib.workflow.report.claims import Claim

@@ -1,4 +1,4 @@
-"""The findings of the chapter ``theory/orbits``."""
+"""The paper's measures of invariance and dissociation, equations 4 to 9, as claims."""
 
 from cocolib.experiments.theory.shared.judging import ExactTests
 from cocolib.workflow.report.claims import Claim
@@ -7,7 +7,7 @@ from cocolib.workflow.report.verdicts import Status
 EQUATIONS_4_5 = Claim(
     "equations-4-5",
     title="Equations 4 and 5",
-    says=("transforms that keep every label group the points into extended sets, or orbits"),
+    says="transforms that keep every label group the points into extended sets, or orbits",
     expected="holds (computed)",
     rule=ExactTests(tests=["generators-are-invariant"], if_passed="computed"),
 )
@@ -16,7 +16,7 @@ EQUATIONS_4_5 = Claim(
 EQUATION_6 = Claim(
     "equation-6",
     title="Equation 6",
-    says=("invariance co-complexity measures how often a space can split a pair within an orbit"),
+    says="invariance co-complexity measures how often a space can split a pair within an orbit",
     expected="holds (computed)",
     rule=ExactTests(tests=["invariance-range"], if_passed="computed"),
 )
@@ -25,7 +25,7 @@ EQUATION_6 = Claim(
 EQUATION_7 = Claim(
     "equation-7",
     title="Equation 7",
-    says=("dissociation measures how well a space can match coin flips on pairs across orbits"),
+    says="dissociation measures how well a space can match coin flips on pairs across orbits",
     expected="holds (computed)",
     rule=ExactTests(tests=["dissociation-range"], if_passed="computed"),
 )
@@ -34,7 +34,7 @@ EQUATION_7 = Claim(
 EQUATION_8 = Claim(
     "equation-8",
     title="Equation 8",
-    says=("anchored dissociation measures a space's freedom on pairs that share their first point"),
+    says="anchored dissociation measures a space's freedom on pairs that share their first point",
     expected="holds (computed)",
     rule=ExactTests(tests=["anchored-range"], if_passed="computed"),
 )
@@ -43,7 +43,7 @@ EQUATION_8 = Claim(
 EQUATION_9 = Claim(
     "equation-9",
     title="Equation 9",
-    says=("co-complexity lies between its values within and across orbits (Rademacher smoothness)"),
+    says="co-complexity lies between its values within and across orbits (Rademacher smoothness)",
     expected="mixed (an assumption that can fail)",
     rule=ExactTests(
         tests=["smooth"], if_failed="an assumption that can fail", failure=Status.MIXED

@@ -1,6 +1,6 @@
 """Every statement of the theory, tested on the book's examples and on random problems."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -17,24 +17,37 @@ SIZES = 1, 2, 3, 4
 """Each example is tested at all these values of m, and each random problem at one."""
 
 _CLOSED_FORMS: dict[str, Callable[[], examples.Certain]] = {
-    **dict.fromkeys(
-        ("theorem-3", "corollary-3.1", "theorem-4", "theorem-7", "equation-23"), examples.memoriser
-    ),
+    "theorem-3": examples.memoriser,
+    "corollary-3.1": examples.memoriser,
+    "theorem-4": examples.memoriser,
+    "theorem-7": examples.memoriser,
+    "equation-23": examples.memoriser,
     "corollary-5.1": examples.two_halves,
     "theorem-6": examples.mostly_wrong,
     "training-error": examples.half_right,
 }
+"""The counterexamples that have too many samples to list."""
+
+Outcome = bool | None
+"""Whether a statement held on a problem, or None if the problem is outside its assumptions."""
+
+
+def _counts(source: str, outcomes: Iterable[Outcome]) -> Row:
+    """How many of the problems from one source were tested, and how many of those failed."""
+    tested = [outcome for outcome in outcomes if outcome is not None]
+    return {"source": source, "tested": len(tested), "failed": tested.count(False)}
 
 
 @dataclass(frozen=True)
 class Search(base.Unit):
-    """A search for counterexamples to one statement."""
+    """A search for counterexamples to one statement, with a row for each source of problems."""
 
     statement: str
     problems: int
     seed: int
 
     def seconds(self) -> float:
+        """Roughly how long the search takes."""
         return 1e-3 * self.problems
 
     def probe(self) -> list[float]:
@@ -44,24 +57,36 @@ class Search(base.Unit):
         return [bound(examples.SMALL["not smooth"], self.statement, m=3, delta=0.05)]
 
     def run(self, device: str) -> list[Row]:
-        def row(source: str, outcomes: Iterable[bool | None]) -> Row:
-            tested = [outcome for outcome in outcomes if outcome is not None]
-            return {"source": source, "tested": len(tested), "failed": tested.count(False)}
-
-        def test(problem: Problem, m: int) -> bool | None:
-            return STATEMENTS[self.statement](problem, problem.measures(m))
-
-        drawn = (examples.random_problem(self.seed, index) for index in range(self.problems))
-        closed = [_CLOSED_FORMS[self.statement]()] if self.statement in _CLOSED_FORMS else []
+        """Count the tests and the failures. The sums are exact, and use no device."""
         return [
-            row("examples", (test(p, m) for p in examples.SMALL.values() for m in SIZES)),
-            row("random", (test(p, SIZES[i % len(SIZES)]) for i, p in enumerate(drawn))),
-            row("closed form", (not case.fails for case in closed)),
+            _counts("examples", self._on_examples()),
+            _counts("random", self._on_random_problems()),
+            _counts("closed form", self._on_closed_form()),
         ]
+
+    def _test(self, problem: Problem, m: int) -> Outcome:
+        return STATEMENTS[self.statement](problem, problem.measures(m))
+
+    def _on_examples(self) -> Iterator[Outcome]:
+        for problem in examples.SMALL.values():
+            for m in SIZES:
+                yield self._test(problem, m)
+
+    def _on_random_problems(self) -> Iterator[Outcome]:
+        for index in range(self.problems):
+            problem = examples.random_problem(self.seed, index)
+            yield self._test(problem, SIZES[index % len(SIZES)])
+
+    def _on_closed_form(self) -> Iterator[Outcome]:
+        if self.statement in _CLOSED_FORMS:
+            counterexample = _CLOSED_FORMS[self.statement]()
+            yield not counterexample.fails
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(base.Parameters):
+    """Which statements to test, and on how many random problems."""
+
     main = "failed", "tests failed", ""
     also_varied = ("source",)
     counts = {"problems": "random problem"}
@@ -77,4 +102,5 @@ class Parameters(base.Parameters):
     )
 
     def units(self) -> list[Search]:
+        """A search for each statement."""
         return [Search(name, self.problems, self.seed) for name in self.statements]
