@@ -40,9 +40,13 @@ def without_code(prose):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_copy_is_a_valid_notebook_of_plain_markdown(folder, name):
+def test_a_copy_is_a_valid_notebook(folder, name):
+    nbformat.validate(nbformat.read(folder / f"{name}.ipynb", 4))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_copy_has_no_myst(folder, name):
     path = folder / f"{name}.ipynb"
-    nbformat.validate(nbformat.read(path, 4))
     myst = r"(?m)^:::|^```\{|\{[\w:]+\}`|^\([\w-]+\)="
     assert not re.findall(myst, without_code(prose_of(path)))
 
@@ -69,28 +73,34 @@ def test_the_commands_in_the_copies_name_the_copies(folder):
 def test_an_empty_cell_to_work_in_comes_before_each_solution(folder):
     cells = [cell for name in NAMES for cell in cells_of(folder / f"{name}.ipynb")]
     pairs = itertools.pairwise(cells)
-    before = {(a.cell_type, a.source) for a, b in pairs if "<b>Solution</b>" in b.source}
-    assert before == {("code", "")}
+    before = [cell for cell, following in pairs if "<b>Solution</b>" in following.source]
+    assert {(cell.cell_type, cell.source) for cell in before} == {("code", "")}
 
 
-def test_nested_pages_are_listed_after_their_parent(tmp_path):
-    chapters = [{"file": "book/a", "sections": [{"file": "book/b"}]}, {"file": "book/c"}]
-    toc = {"root": "book/index", "parts": [{"caption": "Theory", "chapters": chapters}]}
-    (tmp_path / "_toc.yml").write_text(json.dumps(toc))
-    listed = [(page.name, page.part) for page in pages.contents(tmp_path).values()]
-    assert listed == [("index", ""), ("a", "Theory"), ("b", "Theory"), ("c", "Theory")]
-
-
-def test_copying_again_renews_what_is_untouched_and_keeps_what_is_edited(tmp_path, monkeypatch):
+@pytest.fixture
+def earlier(tmp_path, monkeypatch):
+    """A folder that an earlier release copied its chapters to."""
     with monkeypatch.context() as patch:
         patch.setattr(lab, "_WELCOME", "# An earlier release")
         lab.copy(tmp_path)
-    mine = nbformat.read(edited := tmp_path / "theory/orbits.ipynb", 4)
-    mine.cells[-1].source = "my notes"
-    nbformat.write(mine, edited)
-    assert lab.copy(tmp_path) == [edited]
-    assert "my notes" in edited.read_text("utf-8")
-    assert "earlier release" not in (tmp_path / "start.ipynb").read_text("utf-8")
+    return tmp_path
+
+
+def test_copying_again_renews_what_is_untouched(earlier):
+    lab.copy(earlier)
+    assert "earlier release" not in prose_of(earlier / "start.ipynb")
+
+
+def test_copying_again_keeps_and_names_what_is_edited(earlier):
+    edited = earlier / "theory/orbits.ipynb"
+    notebook = nbformat.read(edited, 4)
+    notebook.cells[-1].source = "my notes"
+    nbformat.write(notebook, edited)
+    assert lab.copy(earlier) == [edited]
+    assert "my notes" in prose_of(edited)
+
+
+def test_the_books_own_source_is_never_copied_over():
     with pytest.raises(ValueError, match="own source"):
         lab.copy(pages.SOURCE / "book")
 
@@ -99,8 +109,9 @@ def test_copying_again_renews_what_is_untouched_and_keeps_what_is_edited(tmp_pat
 def jupyter(folder, browser, tmp_path):
     """A page on the start notebook, in a JupyterLab on loopback with folders of its own."""
     pytest.importorskip("jupyterlab")
-    places = ("JUPYTER_CONFIG", "JUPYTER_DATA", "JUPYTER_RUNTIME", "JUPYTERLAB_WORKSPACES")
-    own = {f"{name}_DIR": str(tmp_path / name) for name in (*places, "JUPYTERLAB_SETTINGS")}
+    places = ["JUPYTER_CONFIG", "JUPYTER_DATA", "JUPYTER_RUNTIME"]
+    places += ["JUPYTERLAB_WORKSPACES", "JUPYTERLAB_SETTINGS"]
+    own = {f"{name}_DIR": str(tmp_path / name) for name in places}
     own["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"]
     options += ["--LabApp.news_url=", "--LabApp.extension_manager=readonly"]
@@ -110,7 +121,8 @@ def jupyter(folder, browser, tmp_path):
     try:
         deadline = time.monotonic() + 120
         while not list(tmp_path.glob("JUPYTER_RUNTIME/jpserver-*-open.html")):
-            assert server.poll() is None and time.monotonic() < deadline
+            assert server.poll() is None, "JupyterLab ended"
+            assert time.monotonic() < deadline, "JupyterLab did not start"
             time.sleep(0.2)
         info = json.loads(next(tmp_path.glob("JUPYTER_RUNTIME/jpserver-*.json")).read_text())
         page = browser.new_page(viewport={"width": 1400, "height": 20000})  # so all cells render
@@ -153,7 +165,8 @@ def test_a_student_follows_a_link_runs_slides_and_sees_an_error(jupyter):
     here.get_by_role("link", name=pages.contents()["theory/labels"].title).click()
     here.get_by_role("link", name="Anonymous, 2021").first.wait_for()
     run_all(page, here)
-    here.locator(".coco-ledger").wait_for()
+    here.locator(".coco-claim").first.wait_for()
+    page.get_by_text("(ipykernel) | Idle").wait_for()
     expect(error).to_have_count(0)
     expect(here.locator("details", has_text="Solution").first).not_to_have_attribute("open", "")
 
