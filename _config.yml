@@ -12,7 +12,11 @@ latex:
   latex_documents: {targetname: cocolib.tex, title: "Why do networks generalize?"}
 bibtex_bibfiles: [book/references.bib]
 sphinx:
-  extra_extensions: [sphinx_proof, sphinx.ext.autodoc, sphinx.ext.napoleon]
+  extra_extensions:
+    - sphinx_proof
+    - sphinx.ext.autodoc
+    - sphinx.ext.napoleon
+    - cocolib.workflow.jupyter.extension
   config:
     nb_render_markdown_format: myst
     nb_code_prompt_show: "Show the code"
@@ -35,7 +39,11 @@ sphinx:
       papersize: a4paper
       printindex: ""
       makeindex: ""
+      tableofcontents: >-
+        \sphinxtableofcontents
+        \noindent\emph{This is the main path of the book. The further experiments, the manual and
+        the files that it mentions are on the book's site.}\par\bigskip
       fncychap: ""
       extraclassoptions: openany,oneside
       preamble: \input{../../book/static/book.tex}
-    html_theme_options: {navbar_persistent: []}
+    html_theme_options: {navbar_persistent: [], show_toc_level: 2}

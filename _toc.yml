@@ -8,6 +8,7 @@ parts:
       - file: book/introduction
         sections:
           - file: book/notation
+      - file: book/papers
   - caption: "“Co-complexity”: the theory"
     chapters:
       - file: book/theory/labels

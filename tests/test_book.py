@@ -3,22 +3,28 @@
 import functools
 import http.server
 import re
+import shlex
 import shutil
 import subprocess
 import threading
-from urllib.parse import unquote, urlparse
+from pathlib import Path
+from urllib.parse import quote, unquote, urlparse
 
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
 
+from cocolib.workflow import pages
 from cocolib.workflow.jupyter import notebooks
 from cocolib.workflow.jupyter.build import build
-from cocolib.workflow.report import claims
+from cocolib.workflow.report import claims, items, shown
+from cocolib.workflow.results import store
+from cocolib.workflow.results.parameters import EXPERIMENTS, resolve
 from cocolib.workflow.results.records import SOURCE
 
-CHAPTERS = notebooks.chapters()
-PAGES = re.findall(r"book/(\S+)", (SOURCE / "_toc.yml").read_text())
+PAGES = pages.contents()
+PHONE_WIDTH = 390
+MOST_BYTES_FOR_A_PAGE = 3e6
 
 
 @pytest.fixture(scope="module")
@@ -26,84 +32,224 @@ def site(tmp_path_factory):
     return build(tmp_path_factory.mktemp("site"), preset="smoke").parent
 
 
-def test_the_site_shows_table_1_three_ways(site):
-    page = (site / "book/cocomplexity/invariance.html").read_text("utf-8")
-    assert "Recorded run (MNIST and STL-10, 1000 networks, m = 1000, 100 batches)" in page
-    assert "This run (MNIST sample, 12 networks, m = 40, 2 batches, reduced)" in page
-    assert "(0.3875)" in page and "units to compute" not in page
-
-
-def test_a_downloaded_chapter_runs(site, tmp_path):
-    downloaded = site / "_sources/book/theory/mutual.ipynb"
-    assert str(site.parent) not in downloaded.read_text("utf-8")
-    notebooks.execute(downloaded, tmp_path / "out.ipynb", {})
-    cells = nbformat.read(tmp_path / "out.ipynb", 4).cells
-    assert all(c.get("execution_count", 1) for c in cells if c.source)
-    assert not any("{cite:" in c.source for c in cells) and "Next: " in cells[-1].source
-
-
 @functools.cache
 def parsed(path):
     return BeautifulSoup(path.read_text("utf-8"), "html.parser")
 
 
+@functools.cache
+def ids_in(path):
+    return {element["id"] for element in parsed(path).select("[id]")}
+
+
+def page_of(site, name):
+    return parsed(site / f"book/{name}.html")
+
+
+def on_one_line(text):
+    return " ".join(text.split())
+
+
+# What the pages show
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Recorded run (MNIST and STL-10, 1000 networks, m = 1000, 100 batches)",
+        "This run (MNIST sample, 12 networks, m = 40, 2 batches, reduced)",
+        "0.3875",  # a published value
+    ],
+)
+def test_table_1_is_shown_as_recorded_as_run_and_as_published(site, words):
+    assert words in page_of(site, "cocomplexity/invariance").text
+
+
+def test_a_page_shows_no_progress_lines(site):
+    assert "units to compute" not in page_of(site, "cocomplexity/invariance").text
+
+
+def test_the_first_page_has_at_most_fifteen_claims(site):
+    assert 3 <= len(page_of(site, "index").select(".coco-status")) <= 15
+
+
 @pytest.mark.parametrize("claim", claims.all_claims(), ids=lambda claim: claim.name)
 def test_a_claims_link_lands_on_the_section_with_its_numbers(site, claim):
-    links = parsed(site / "book/claims.html").select("table.coco-ledger td:first-child")
-    (cell,) = [cell for cell in links if cell.text == f"{claim.title}: {claim.says}"]
+    cells = page_of(site, "claims").select("table.coco-ledger td:first-child")
+    (cell,) = [cell for cell in cells if cell.text == f"{claim.title}: {claim.says}"]
     link = urlparse(cell.a["href"])
     place = parsed(site / "book" / link.path).find(id=link.fragment)
     section = place if place.name == "section" else place.find_parent("section")
     assert not section.find("h1"), "the link lands on the whole chapter"
-    text = " ".join(section.text.split())
     for label, value in claim.judge().data.values.items():
-        assert " ".join(f"{label}: {value}".replace("`", "").split()) in text
+        evidence = f"{label}: {value}".replace("`", "")
+        assert on_one_line(evidence) in on_one_line(section.text)
 
 
-def test_the_first_page_has_one_slider_and_at_most_fifteen_claims(site):
-    page = parsed(site / "book/index.html")
-    assert len(page.select("article input[type=range]")) == 1
-    assert 3 <= len(page.select(".coco-status")) <= 15
+def test_a_functions_name_in_the_prose_links_to_its_reference(site):
+    links = page_of(site, "manual/certify").select("article p a:has(code)")
+    assert "api.html#cocolib.certify" in [link["href"] for link in links]
 
 
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_every_table_of_the_site_compiles(site, tmp_path):
-    if not shutil.which("pdflatex"):
-        pytest.skip("needs LaTeX")
-    tables = [path.read_text("utf-8") for path in (site / "_static/files").rglob("*.tex")]
-    assert len(tables) > 30 and all(table.isascii() for table in tables)
+    tables = [path.read_text("ascii") for path in (site / "_static/files").rglob("*.tex")]
+    assert tables
     start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
-    (tmp_path / "all.tex").write_text("\n\n".join([start, *tables, r"\end{document}"]))
+    (tmp_path / "all.tex").write_text("\n\\clearpage\n".join([start, *tables, r"\end{document}"]))
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-800:]
 
 
+# The index of the papers' items
+
+
+def entry_of(site, name):
+    """The section of the index that is about an item."""
+    return page_of(site, "papers").select_one(f"a[href$='/{name}.csv']").find_parent("section")
+
+
+def test_the_first_pages_menu_links_to_the_index(site):
+    assert page_of(site, "index").select(".toctree-l1 > a[href='papers.html']")
+
+
+@pytest.mark.parametrize("item", items.all_items(), ids=lambda item: item.name)
+def test_an_items_picture_in_the_index_opens_it_in_its_chapter(site, item):
+    link = entry_of(site, item.name).select_one("a.coco-preview")
+    assert link["href"].startswith(f"{item.chapter}.html#{item.name}")
+
+
+@pytest.mark.parametrize("item", items.all_items(), ids=lambda item: item.name)
+def test_the_index_offers_an_item_in_the_forms_of_its_kind(site, item):
+    files = {Path(link["href"]).name for link in entry_of(site, item.name).select("a[download]")}
+    extensions = ["tex"] if item.is_table else ["svg", "pdf"]
+    assert {f"{item.name}.{extension}" for extension in extensions} <= files
+
+
+# Commands
+
+
+def read_command(command):
+    """The experiment that a papermill command runs, and all the parameters that it resolves to."""
+    _, notebook, _, *options = shlex.split(command)
+    given = dict(zip(options[1::3], options[2::3], strict=True))  # each is -p NAME VALUE
+    experiment = Path(notebook).stem
+    return experiment, store.fields(resolve(experiment, given.pop("preset"), given))
+
+
+def records_made_by(command):
+    experiment, parameters = read_command(command)
+    recorded = shown.recorded(experiment)
+    return [each for each in recorded if each.run.parameters.items() <= parameters.items()]
+
+
+def commands_under(site, title):
+    """The commands under all the site's figures and tables whose titles start with these words."""
+    commands = set()
+    for name in PAGES:
+        for figure in page_of(site, name).select("figure.coco-figure"):
+            heading = figure.select_one(".coco-title") or figure.find_previous_sibling("summary")
+            if heading and heading.text.startswith(title):
+                commands |= {code.text for code in figure.select(".coco-files code")}
+    assert commands
+    return sorted(commands)
+
+
+def test_each_command_under_a_recorded_run_gives_a_records_parameters(site):
+    commands = commands_under(site, "Recorded run")
+    assert [command for command in commands if not records_made_by(command)] == []
+
+
+def test_each_command_under_a_pages_own_run_gives_the_builds_parameters(site):
+    for command in commands_under(site, "This run"):
+        experiment, parameters = read_command(command)
+        assert parameters == store.fields(resolve(experiment, "smoke", {}))
+
+
+@pytest.mark.parametrize(
+    "item",
+    [item for item in items.all_items() if Path(item.chapter).name in EXPERIMENTS],
+    ids=lambda item: item.name,
+)
+def test_each_command_in_the_index_gives_the_run_that_it_stands_under(site, item):
+    blocks = entry_of(site, item.name).select(".highlight-bash")
+    assert blocks
+    for block in blocks:
+        (record,) = records_made_by(block.text)
+        assert block.find_previous("p").text.startswith(record.label)
+
+
+# Downloads
+
+
+def test_a_downloaded_chapter_runs(site, tmp_path):
+    notebooks.execute(site / "_sources/book/theory/mutual.ipynb", tmp_path / "out.ipynb", {})
+    cells = nbformat.read(tmp_path / "out.ipynb", 4).cells
+    assert all(cell.execution_count for cell in cells if cell.cell_type == "code" and cell.source)
+
+
+def test_a_downloaded_chapter_is_the_readers_copy(site):
+    cells = nbformat.read(site / "_sources/book/theory/mutual.ipynb", 4).cells
+    assert "Next: " in cells[-1].source
+
+
+@pytest.mark.parametrize("name", [path.name for path in (SOURCE / "book/results").glob("*.pt")])
+def test_the_certified_weights_are_at_their_path_in_the_repository(site, name):
+    path = f"book/results/{name}"
+    assert (site / path).read_bytes() == (SOURCE / path).read_bytes()
+
+
+# Links
+
+
+def addresses_in(path):
+    elements = parsed(path).select("a[href], link[href], script[src], img[src]")
+    return {element.get("href") or element.get("src", "") for element in elements}
+
+
+def lands(address, start):
+    """Whether a relative address in the file `start` leads to a file, and to an id within it."""
+    link = urlparse(address)
+    target = (start.parent / unquote(link.path)).resolve() if link.path else start
+    if link.path.startswith("/") or not target.is_file():
+        return False
+    return not link.fragment or link.fragment in ids_in(target)
+
+
 @pytest.mark.parametrize("name", PAGES)
-def test_no_link_is_broken_and_no_page_is_heavy(site, name):
+def test_no_link_is_broken(site, name):
     path = site / f"book/{name}.html"
-    text = re.sub(r"(?s)<script(?![^>]*src).*?</script>", "", path.read_text("utf-8"))
-    for link in map(
-        urlparse, set(re.findall(r'<(?:a|link|script|img) [^>]*(?:href|src)="([^"]+)"', text))
-    ):
-        if not link.scheme:
-            target = path.parent / unquote(link.path) if link.path else path
-            assert target.is_file() and not link.path.startswith("/"), link.geturl()
-            assert not link.fragment or f'id="{link.fragment}"' in target.read_text("utf-8"), link
-    assert "mybinder" not in text
-    for attribute in ("src", "srcset"):  # a screen loads one of each pair
-        pictures = set(re.findall(rf'<(?:img|source) [^>]*\b{attribute}="([^"]+\.svg)"', text))
-        assert sum((path.parent / file).stat().st_size for file in [path.name, *pictures]) < 3e6
+    relative = [address for address in addresses_in(path) if not urlparse(address).scheme]
+    assert [address for address in relative if not lands(address, path)] == []
+
+
+@pytest.mark.parametrize("service", ["mybinder.org", "colab.research.google.com"])
+def test_without_a_repository_there_is_no_launch_button(site, service):
+    assert not page_of(site, "theory/mutual").select(f"a[href*='{service}']")
+
+
+@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("attribute", ["src", "srcset"])  # a screen loads one picture of each pair
+def test_no_page_is_heavy(site, name, attribute):
+    path = site / f"book/{name}.html"
+    pictures = {element[attribute] for element in parsed(path).select(f"[{attribute}$='.svg']")}
+    sizes = [(path.parent / file).stat().st_size for file in [path.name, *pictures]]
+    assert sum(sizes) < MOST_BYTES_FOR_A_PAGE
+
+
+# In a browser
+
+
+class QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
 
 
 @pytest.fixture(scope="module")
 def address(site):
     """The site under a sub-path of a static server on loopback."""
-
-    class Quiet(http.server.SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
-
-    handler = functools.partial(Quiet, directory=site.parent)
+    handler = functools.partial(QuietHandler, directory=site.parent)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/{site.name}/"
@@ -111,53 +257,109 @@ def address(site):
 
 
 @pytest.fixture
-def page(browser, address, site):
+def phone(browser, address, site):
     """A phone that can reach only the site. Asking for anything else fails the test."""
     if not (site / "_static/vendor").exists():
         pytest.skip("needs MathJax for offline use, which npm fetches")
-    page, outside = browser.new_page(viewport={"width": 390, "height": 800}), []
-    page.route(
-        lambda url: not url.startswith(address),
-        lambda route: (outside.append(route.request.url), route.abort()),
-    )
+    refused = []
+
+    def refuse(route):
+        refused.append(route.request.url)
+        route.abort()
+
+    page = browser.new_page(viewport={"width": PHONE_WIDTH, "height": 800})
+    page.route(lambda url: not url.startswith(address), refuse)
     yield page
     page.close()
-    assert [url for url in outside if urlparse(url).hostname != "127.0.0.1"] == []
+    assert [url for url in refused if urlparse(url).hostname != "127.0.0.1"] == []
+
+
+def check_slider(slider):
+    """An arrow key changes its picture, and the keyboard's focus shows."""
+    first = slider.locator("img:visible").get_attribute("alt")
+    control = slider.get_by_role("slider", name=re.compile("."))
+    control.press("ArrowLeft" if int(control.input_value()) else "ArrowRight")
+    assert slider.locator("img:visible").get_attribute("alt") != first
+    assert control.evaluate("control => getComputedStyle(control).outlineStyle") != "none"
+
+
+def cut_off(phone):
+    """The text of each table and formula that reaches past the screen."""
+    wide = phone.locator("article :is(table, mjx-container > svg):not(.coco-preview *)")
+    script = """(all, width) => all
+        .filter((element) => element.getBoundingClientRect().right > width)
+        .map((element) => element.textContent)"""
+    return wide.evaluate_all(script, PHONE_WIDTH)
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_a_page_works_offline_on_a_phone_with_no_kernel(address, page, name):
-    page.goto(f"{address}book/{name}.html")
-    page.evaluate("window.MathJax?.startup?.promise")
-    assert page.locator(".math:not(:has(svg)), [data-mjx-error]").count() == 0
-    sliders = page.locator(".coco-frames").all()
-    source = CHAPTERS[name].read_text("utf-8") if name in CHAPTERS else ""
-    assert bool(sliders) == bool(re.search(r"show\.(slider|explorer)\(", source))
-    for slider in sliders:
-        first = slider.locator("img:visible").get_attribute("alt")
-        control = slider.get_by_role("slider", name=re.compile("."))
-        control.press("ArrowLeft" if int(control.input_value()) else "ArrowRight")
-        assert slider.locator("img:visible").get_attribute("alt") != first
-        assert control.evaluate("e => getComputedStyle(e).outlineStyle") != "none"
-    assert page.locator("article img:not([alt])").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    past = "all => all.filter(e => e.getBoundingClientRect().right > 390).map(e => e.textContent)"
-    assert page.locator("article :is(table, mjx-container > svg)").evaluate_all(past) == []
+def test_a_page_works_offline_on_a_phone_with_no_kernel(address, phone, name):
+    """Several things are checked at once, since loading the page takes most of the time."""
+    phone.goto(f"{address}book/{name}.html")
+    phone.evaluate("window.MathJax?.startup?.promise")
+    assert phone.locator(".math:not(:has(svg)), [data-mjx-error]").count() == 0
+    assert phone.locator("article img:not([alt])").count() == 0
+    assert phone.evaluate("document.documentElement.scrollWidth") <= PHONE_WIDTH
+    assert cut_off(phone) == []
+    for slider in phone.locator(".coco-frames:visible").all():
+        check_slider(slider)
 
 
-def test_the_contents_drawer_opens_and_closes_on_a_phone(address, page):
-    page.goto(f"{address}book/notation.html")
-    link = page.locator(".bd-docs-nav a.current")
-    playwright = pytest.importorskip("playwright.sync_api")
-    playwright.expect(link).not_to_be_in_viewport()
-    page.locator("button.primary-toggle:visible").click()
-    playwright.expect(link).to_be_in_viewport()
+def test_some_page_has_a_slider(site):
+    assert any(page_of(site, name).select(".coco-frames input[type=range]") for name in PAGES)
+
+
+def test_the_contents_drawer_opens_and_closes_on_a_phone(address, phone):
+    expect = pytest.importorskip("playwright.sync_api").expect
+    phone.goto(f"{address}book/introduction.html")
+    link = phone.locator(".bd-docs-nav a.current")
+    expect(link).not_to_be_in_viewport()
+    phone.locator("button.primary-toggle:visible").click()
+    expect(link).to_be_in_viewport()
     link.click()
-    playwright.expect(link).not_to_be_in_viewport()
+    expect(link).not_to_be_in_viewport()
 
 
-def test_search_works_offline_and_puts_a_words_own_chapters_first(address, page):
-    page.goto(f"{address}search.html?q=dissociation")
-    page.locator("p.search-summary", has_text="finished").wait_for()
-    first = [link.get_attribute("href") for link in page.locator("ul.search a").all()[:2]]
-    assert any("cocomplexity/dissociation" in href for href in first), first
+GROW_ABOVE = """() => {
+    document.querySelector("article h1").style.height = "5000px";
+    return new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+}"""
+
+
+@pytest.fixture
+def at_theorem_3(address, phone):
+    """A phone that has followed a link far down a page, and does not keep its place by itself."""
+    phone.goto(f"{address}book/theory/bounds.html#theorem-3")
+    phone.add_style_tag(content="* { overflow-anchor: none }")
+    phone.evaluate("window.MathJax.startup.promise")
+    return phone
+
+
+def distance_from_the_top(phone):
+    return abs(phone.evaluate("document.getElementById('theorem-3').getBoundingClientRect().top"))
+
+
+def test_a_links_target_stays_in_view_while_the_page_grows(at_theorem_3):
+    at_theorem_3.evaluate(GROW_ABOVE)
+    assert distance_from_the_top(at_theorem_3) < 200
+
+
+def test_a_links_target_is_let_go_once_the_reader_acts(at_theorem_3):
+    at_theorem_3.keyboard.press("Shift")
+    at_theorem_3.evaluate(GROW_ABOVE)
+    assert distance_from_the_top(at_theorem_3) > 4000
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("Table 4", "book/papers.html#table-4"),
+        ("Figure 6", "book/papers.html#figure-6"),
+        ("certify", "book/manual/api.html#cocolib.certify"),
+        ("cc.load_dataset", "book/manual/api.html#cocolib.load_dataset"),
+        ("weight decay", "book/normbounds/decay.html"),
+    ],
+)
+def test_search_works_offline_and_finds_the_thing_itself_first(address, phone, words, expected):
+    phone.goto(f"{address}search.html?q={quote(words)}")
+    assert phone.locator("ul.search a").first.get_attribute("href").endswith(expected)

@@ -1,4 +1,5 @@
 # Builds the book and publishes it. In the repository's settings, set Pages to "GitHub Actions".
+# Each run also replaces the branch `colab`, which holds the notebooks that the Colab buttons open.
 name: Pages
 
 on:
@@ -31,6 +32,32 @@ jobs:
       - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
+      - uses: actions/upload-artifact@v4
+        with:
+          name: chapters
+          path: _build/html/book/chapters.zip
+
+  colab:
+    needs: build
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: chapters
+      - name: Replace the branch by the readers' notebooks
+        env:
+          TOKEN: ${{ github.token }}
+        run: |
+          unzip -q chapters.zip
+          cd chapters
+          git init --quiet --initial-branch colab
+          git add --all
+          git config user.name "github-actions[bot]"
+          git config user.email "github-actions[bot]@users.noreply.github.com"
+          git commit --quiet --message "Publish the notebooks of $GITHUB_SHA"
+          git push --force "https://x-access-token:$TOKEN@github.com/$GITHUB_REPOSITORY" colab
 
   deploy:
     needs: build

@@ -23,7 +23,20 @@ class Page:
 
     name: str
     part: str
+    """The caption of its part of the menu."""
     path: Path
+    nested: bool = False
+    """Whether the menu folds it under another page."""
+
+    @property
+    def in_manual(self) -> bool:
+        """Whether it shows how cocolib is used, and not what the book finds."""
+        return self.name.startswith("manual/")
+
+    @property
+    def on_main_path(self) -> bool:
+        """Whether it is one of the pages that tell the book's story, and so make the PDF."""
+        return not (self.nested or self.in_manual)
 
     @functools.cached_property
     def cells(self) -> list[dict[str, Any]]:
@@ -36,7 +49,8 @@ class Page:
     @property
     def prose(self) -> str:
         """The text of all the Markdown cells."""
-        return "\n\n".join(c["source"] for c in self.cells if c["cell_type"] == "markdown")
+        texts = [cell["source"] for cell in self.cells if cell["cell_type"] == "markdown"]
+        return "\n\n".join(texts)
 
     @property
     def title(self) -> str:
@@ -49,30 +63,30 @@ def names_in(match: re.Match[str]) -> list[str]:
     return [match[1]] if match[1] else re.findall(r"[\w-]+", match[0])
 
 
-def _files(entry: Mapping[str, Any]) -> Iterator[str]:
-    """The file of an entry in ``_toc.yml``, and then those of the entries nested in it."""
-    if "file" in entry:
-        yield entry["file"]
-    for key in ("chapters", "sections", "entries"):
-        for nested in entry.get(key, []):
-            yield from _files(nested)
+def _page(source: Path, file: str, part: str, *, nested: bool = False) -> Page:
+    """The page that ``_toc.yml`` lists as `file`, which it gives without an extension."""
+    notebook = source / f"{file}.ipynb"
+    path = notebook if notebook.exists() else source / f"{file}.md"
+    return Page(file.removeprefix("book/"), part, path, nested)
+
+
+def _sections(entry: Mapping[str, Any]) -> Iterator[str]:
+    """The files that are nested, at any depth, under an entry of ``_toc.yml``."""
+    for section in entry.get("sections", []):
+        yield section["file"]
+        yield from _sections(section)
 
 
 def contents(source: Path = SOURCE) -> dict[str, Page]:
     """Every page by its name, in reading order."""
     toc = yaml.safe_load((source / "_toc.yml").read_text(encoding="utf-8"))
-    captions = {toc["root"]: ""}
+    listed = [_page(source, toc["root"], "")]
     for part in toc.get("parts", [toc]):
-        captions |= dict.fromkeys(_files(part), part.get("caption", ""))
-
-    pages = {}
-    for file, caption in captions.items():
-        name = file.removeprefix("book/")
-        path = source / f"{file}.ipynb"
-        if not path.exists():
-            path = source / f"{file}.md"
-        pages[name] = Page(name, caption, path)
-    return pages
+        caption = part.get("caption", "")
+        for chapter in part.get("chapters", []):
+            listed.append(_page(source, chapter["file"], caption))
+            listed += [_page(source, file, caption, nested=True) for file in _sections(chapter)]
+    return {page.name: page for page in listed}
 
 
 @functools.cache

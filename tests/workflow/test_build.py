@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import nbformat
@@ -31,6 +32,10 @@ def write(path, code):
 
 def printed(path):
     return "".join(output.text for output in nbformat.read(path, 4).cells[-1].outputs).strip()
+
+
+def page_in(out, name):
+    return (out / f"html/book/{name}.html").read_text("utf-8")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -59,16 +64,72 @@ def book(tmp_path):
 def test_a_build_in_parts_in_a_folder_with_an_awkward_name(book, tmp_path, capsys):
     out = tmp_path / "the {site}"
     build(out, preset="Smoke", only=["index"], source=book)
-    log = capsys.readouterr().err
-    assert "underway" in log
-    assert "underway" not in (out / "html/book/index.html").read_text("utf-8")
-    assert "did not execute" in (out / "html/book/part/sums.html").read_text("utf-8")
-    address = "https://github.com/OWNER/NAME.git"
-    build(out, preset="smoke", only=["book/part/sums.ipynb"], source=book, repository=address)
-    launch = "v2/gh/OWNER/NAME/main?urlpath=lab/tree/book/part/sums.ipynb"
-    assert launch in (out / "html/book/part/sums.html").read_text("utf-8")
-    assert "smoke 42" in (out / "html/book/part/sums.html").read_text("utf-8")
-    assert "did not execute" not in (out / "html/book/index.html").read_text("utf-8")
+    assert "underway" in capsys.readouterr().err
+    assert "underway" not in page_in(out, "index")
+    assert "did not execute" in page_in(out, "part/sums")
+
+    build(out, preset="smoke", only=["book/part/sums.ipynb"], source=book)
+    assert "smoke 42" in page_in(out, "part/sums")
+    assert "did not execute" not in page_in(out, "index")
+
+
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    """A build for a repository, of a book with a nested page and a manual, and with its PDF."""
+    root = tmp_path_factory.mktemp("published")
+    source = tiny_book(root / "source")
+    main_page = (
+        "# Story\n\nSee [a detail](#detail), [a side road](aside.md) and [help](manual/use.md)."
+    )
+    (source / "book/story.md").write_text(main_page)
+    (source / "book/aside.md").write_text("# Aside\n\n(detail)=\n## Nested words")
+    (source / "book/manual").mkdir()
+    (source / "book/manual/use.md").write_text("# Use\n\nWords of the manual")
+    story = {"file": "book/story", "sections": [{"file": "book/aside"}]}
+    parts = [
+        {"caption": "First part", "chapters": [story, {"file": "book/part/sums"}]},
+        {"caption": "Last part", "chapters": [{"file": "book/manual/use"}]},
+    ]
+    toc = {"format": "jb-book", "root": "book/index", "parts": parts}
+    (source / "_toc.yml").write_text(json.dumps(toc))
+
+    def keep_the_source(folder, latex):
+        folder.write({"cocolib.tex": (latex / "cocolib.tex").read_bytes()})
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typeset, "check", lambda: None)
+        patch.setattr(typeset, "compile_into", keep_the_source)
+        address = "https://github.com/OWNER/NAME.git"
+        build(root / "out", only=["sums"], source=source, repository=address, pdf=True)
+    return root / "out"
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "mybinder.org/v2/gh/OWNER/NAME/main?urlpath=lab/tree/book/part/sums.ipynb",
+        "colab.research.google.com/github/OWNER/NAME/blob/colab/part/sums.ipynb",
+    ],
+)
+def test_a_repository_gives_a_notebook_its_launch_buttons(published, address):
+    assert address in page_in(published, "part/sums")
+
+
+def test_the_notebook_that_colab_opens_first_installs_from_the_repository(published):
+    with zipfile.ZipFile(published / "html/book/chapters.zip") as archive:
+        cells = nbformat.reads(archive.read("chapters/part/sums.ipynb").decode(), 4).cells
+    first_code = next(cell.source for cell in cells if cell.cell_type == "code")
+    assert "git+https://github.com/OWNER/NAME" in first_code
+
+
+@pytest.mark.parametrize("words", ["Nested words", "Words of the manual", "Last part"])
+def test_the_pdf_leaves_out_what_is_off_the_main_path(published, words):
+    assert words not in (published / "cocolib.tex").read_text("utf-8")
+
+
+def test_the_pdf_keeps_the_words_of_a_link_to_a_page_that_it_leaves_out(published):
+    printed_words = re.sub(r"\\DUrole\{[^}]*\}|[{}]", "", (published / "cocolib.tex").read_text())
+    assert "See a detail, a side road and help." in printed_words
 
 
 SHOWS = """
@@ -86,19 +147,23 @@ show.table({"ρ": [0.5]}, "One number.", run=own)
 """
 
 
-def test_the_export_has_the_records_files_and_a_notebooks_has_its_own_run_too(book, tmp_path):
-    chapter = write(book / "book/part/sums.ipynb", SHOWS)
+def test_the_export_of_the_book_has_only_the_records_files(book, tmp_path):
+    write(book / "book/part/sums.ipynb", SHOWS)
     assert export_records(tmp_path / "book", only=["sums"], source=book) == 1
     names = sorted(path.name for path in (tmp_path / "book/part").iterdir())
     assert names == ["sums-1.csv", "sums-1.pdf", "sums-1.svg"]
     assert "Recorded run (tiny),Two lines." in (tmp_path / "book/contents.csv").read_text("utf-8")
-    assert main(["export", "--out", str(tmp_path / "own"), str(chapter)]) == 1  # not executed
-    notebooks.execute(chapter, tmp_path / "out.ipynb", {})
-    assert main(["export", "--out", str(tmp_path / "own"), str(tmp_path / "out.ipynb")]) == 0
-    assert (tmp_path / "own/out-own-1.csv").read_text("utf-8").splitlines() == [
-        "source,ρ",
-        "this run,0.5",
-    ]
+
+
+def test_the_export_of_a_notebook_has_its_own_run(export_to, tmp_path):
+    assert export_to(tmp_path) == 0
+    lines = (tmp_path / "sums-own-1.csv").read_text("utf-8").splitlines()
+    assert lines == ["source,ρ", "this run,0.5"]
+
+
+def test_a_notebook_that_has_not_run_cannot_be_exported(tmp_path):
+    notebook = write(tmp_path / "in.ipynb", SHOWS)
+    assert main(["export", "--out", str(tmp_path / "own"), str(notebook)]) == 1
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +231,7 @@ def test_a_build_goes_on_in_a_folder_with_a_stage_and_no_manifest(
     earlier = (out / "executed/index.ipynb").read_bytes()
     rebuild(out, only=["index"])
     assert (out / "earlier/executed/index.ipynb").read_bytes() == earlier
-    assert "Two lines." in (out / "html/book/part/sums.html").read_text("utf-8")
+    assert "Two lines." in page_in(out, "part/sums")
 
 
 def test_a_failure_keeps_the_chapters_last_results(built, book, tmp_path):
@@ -261,7 +326,8 @@ def test_the_pdf_has_a_frame_for_a_slider(book, tmp_path):
     write(book / "book/part/sums.ipynb", SHOWS)
     build(tmp_path / "out", preset="smoke", source=book, pdf=True)
     text = subprocess.check_output(["pdftotext", tmp_path / "out/cocolib.pdf", "-"], text=True)
-    assert "Two lines. One frame of a slider, at slope: 2." in text and "0.500" in text
+    assert "Two lines. One frame of a slider, at slope: 2." in text
+    assert "0.500" in text
 
 
 @pytest.mark.parametrize(
@@ -289,7 +355,8 @@ def test_another_environments_kernel_is_ignored(tmp_path, monkeypatch):
 
 
 def test_a_failed_start_is_retried(tmp_path, monkeypatch):
-    faults, execute = [RuntimeError("Kernel died before replying")], papermill.execute_notebook
+    faults = [RuntimeError("Kernel died before replying")]
+    execute = papermill.execute_notebook
 
     def unlucky(*arguments, **options):
         if faults:
@@ -324,7 +391,8 @@ def test_fifty_jobs_eight_at_once_lose_none(tmp_path):
 )
 def test_the_command_checks_everything_before_it_starts(tmp_path, capsys, arguments, cause):
     assert main(["build", "--out", str(tmp_path / "out"), *arguments.split()]) == 1
-    assert cause in capsys.readouterr().err and not (tmp_path / "out").exists()
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
 
 
 def plain_papermill(folder, arguments):
@@ -345,7 +413,8 @@ def test_plain_papermill_works_from_any_folder(tmp_path):
 
 def test_plain_papermill_refuses_a_misspelt_parameter(tmp_path):
     done = plain_papermill(tmp_path, "-p n_netwroks 3")
-    assert done.returncode and "Did you mean 'n_networks'" in done.stderr
+    assert done.returncode != 0
+    assert "Did you mean 'n_networks'" in done.stderr
 
 
 def test_the_benchmark_prints_its_tables(capsys):

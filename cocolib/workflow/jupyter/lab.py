@@ -20,7 +20,7 @@ _FOLDED = {"hide-input", "hide-cell", "remove-input", "remove-cell"}
 _WELCOME = """# Why do networks generalize?
 
 Open a chapter below, and choose **Run > Run All Cells**. Then change a number and run it again.
-An experiment's first cell has its parameters. These files are your own copies."""
+An experiment's parameters are near its top. These files are your own copies."""
 
 
 def _prose(text: str, writer: plain.Writer) -> Iterator[Cell]:
@@ -47,6 +47,7 @@ def _code(cell: Cell) -> Cell:
 
 
 def _notebook(cells: list[Cell]) -> nbformat.NotebookNode:
+    """A notebook of these cells, in which those without a label are named by their place."""
     for index, cell in enumerate(cells):
         if cell["id"] == _UNNAMED:
             cell["id"] = f"cell-{index}"
@@ -60,7 +61,10 @@ def _footer(page: pages.Page, following: pages.Page | None) -> Cell:
     return new_markdown_cell(f"---\n\n{links}", id=_UNNAMED)
 
 
-def _chapter(page: pages.Page, following: pages.Page | None, source: Path) -> nbformat.NotebookNode:
+def _chapter(
+    page: pages.Page, following: pages.Page | None, source: Path, setup: str
+) -> nbformat.NotebookNode:
+    """A reader's copy of a page. If it has code, the code `setup` comes before the rest."""
     writer = plain.Writer(page.name, source)
     cells: list[Cell] = []
     for cell in for_readers(page.cells):
@@ -70,6 +74,9 @@ def _chapter(page: pages.Page, following: pages.Page | None, source: Path) -> nb
             cells.append(_code(cell))
         else:
             cells.extend(_prose(cell["source"], writer))
+    code_cells = [index for index, cell in enumerate(cells) if cell["cell_type"] == "code"]
+    if setup and code_cells:
+        cells.insert(code_cells[0], new_code_cell(setup, id=_UNNAMED))
     if writer.cited:
         cited = f"## Works cited\n\n{writer.listed(writer.cited)}"
         cells.append(new_markdown_cell(cited, id=plain.CITED))
@@ -78,26 +85,34 @@ def _chapter(page: pages.Page, following: pages.Page | None, source: Path) -> nb
 
 
 def _contents(listed: list[pages.Page]) -> nbformat.NotebookNode:
+    """The notebook to start from, which links to every page."""
     lines = [_WELCOME]
     for part, group in itertools.groupby(listed, lambda page: page.part):
         lines.append(f"\n## {part}\n" if part else "")
-        lines += [f"- [{page.title}]({pages.link(START, page.name)})" for page in group]
+        for page in group:
+            indent = "  " if page.nested else ""
+            lines.append(f"{indent}- [{page.title}]({pages.link(START, page.name)})")
     return _notebook([new_markdown_cell("\n".join(lines), id=_UNNAMED)])
 
 
-def notebooks(source: Path = SOURCE) -> dict[str, nbformat.NotebookNode]:
-    """A page to start from, and then every page of the book."""
+def notebooks(source: Path = SOURCE, setup: str = "") -> dict[str, nbformat.NotebookNode]:
+    """A page to start from, and then every page of the book.
+
+    Args:
+        source: The folder that holds ``book/``.
+        setup: Code for each chapter to run first, such as code that installs cocolib.
+    """
     listed = list(pages.contents(source).values())
     made = {START: _contents(listed)}
     for page, following in itertools.zip_longest(listed, listed[1:]):
-        made[page.name] = _chapter(page, following, source)
+        made[page.name] = _chapter(page, following, source, setup)
     return made
 
 
-def files(source: Path = SOURCE) -> dict[str, bytes]:
+def files(source: Path = SOURCE, setup: str = "") -> dict[str, bytes]:
     """The files of a reader's copy, by their paths: the notebooks, and the example sweeps."""
     made = {}
-    for name, notebook in notebooks(source).items():
+    for name, notebook in notebooks(source, setup).items():
         made[f"{name}.ipynb"] = f"{nbformat.writes(notebook)}\n".encode()
     for sweep in sorted((source / "book/sweeps").glob("*.yaml")):
         made[f"sweeps/{sweep.name}"] = sweep.read_bytes()

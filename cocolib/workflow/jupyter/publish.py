@@ -5,14 +5,14 @@ import html
 import itertools
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import nbformat
 from nbformat.v4 import new_markdown_cell
 
-from cocolib.workflow.jupyter import export
+from cocolib.workflow.jupyter import export, previews
 from cocolib.workflow.jupyter.cells import Cell, as_myst, for_readers, tags
 from cocolib.workflow.report import latex, outputs, shown
 from cocolib.workflow.unlisted import picture_name
@@ -45,37 +45,46 @@ def _as_latex(facts: outputs.Facts, stem: str) -> str:
     return rf"\cocofigure{{{body}}}{{{caption}}}"
 
 
-def _take_out_files(notebook: Any, chapter: str, book: Path) -> None:
-    """Write the pictures and downloads as files, and point the outputs at them."""
-    folder = book / "static/files" / chapter
-    folder.mkdir(parents=True, exist_ok=True)
-    address = posixpath.relpath(f"/_static/files/{chapter}", posixpath.dirname(f"/book/{chapter}"))
-    parameters = notebook.metadata.get("papermill", {}).get("parameters", {})
+def _with_pictures_as_files(page: str, folder: Path, address: str) -> str:
+    """Write the pictures in some HTML to `folder`, and point the HTML at them under `address`."""
 
-    def take_out_picture(match: re.Match[str]) -> str:
+    def take_out(match: re.Match[str]) -> str:
         content = base64.b64decode(match["data"])
         name = picture_name(content)
         (folder / name).write_bytes(content)
         return f'{match["attribute"]}="{address}/{name}"'
 
+    return _PICTURE.sub(take_out, page)
+
+
+def _command(facts: outputs.Facts, notebook: Any, chapter: str) -> str:
+    """What computes an output: the command of its run, or else that of the whole notebook."""
+    if facts.origin:
+        return facts.command
+    return shown.command(chapter, notebook.metadata.get("papermill", {}).get("parameters", {}))
+
+
+def _take_out_files(notebook: Any, chapter: str, folder: Path) -> None:
+    """Write the downloads to `folder`, and give each figure and table its links and its LaTeX."""
+    address = previews.files_address(chapter, start=chapter)
     found = list(export.named(notebook, posixpath.basename(chapter)))
     for name, content in export.files_of(entry for entry, _ in found).items():
         (folder / name).write_bytes(content)
+
     for entry, output in found:
-        stem = entry.name
-        facts = entry.facts
-        if not facts.folded:
-            output.data["text/latex"] = _as_latex(
-                facts, f"../../book/static/files/{chapter}/{stem}"
-            )
-        command = facts.command if facts.origin else shown.command(chapter, parameters)
-        page = _PICTURE.sub(take_out_picture, output.data["text/html"])
-        page = page.replace(outputs.END_OF_FILES, _folded_command(command))
-        page = outputs.LINK.sub(rf'<a download href="{address}/{stem}.\1">', page)
+        if not entry.facts.folded:
+            in_stage = f"../../book/static/files/{chapter}/{entry.name}"  # from _build/latex
+            output.data["text/latex"] = _as_latex(entry.facts, in_stage)
+        command = _command(entry.facts, notebook, chapter)
+        page = output.data["text/html"].replace(outputs.END_OF_FILES, _folded_command(command))
+        page = outputs.LINK.sub(rf'<a download href="{address}/{entry.name}.\1">', page)
+        if previews.is_of_the_book(entry):
+            page = f'<div id="{previews.anchor(entry)}">{page}</div>'
         output.data["text/html"] = page
 
 
 def _stays_in_its_cell(output: Any) -> bool:
+    """Whether an output reads best as a part of its cell, as printed text does."""
     if output.output_type == "execute_result":  # such as a bare DataFrame, which has no LaTeX
         return True
     return not {"text/html", "text/markdown"} & set(output.get("data", {}))
@@ -97,14 +106,38 @@ def _unboxed(cell: Cell) -> Iterator[Cell]:
             yield new_markdown_cell(text.replace(".ipynb#cell-id=", ".html#"))
 
 
-def publish(notebook: Path, chapter: str, book: Path, *, executed: bool) -> None:
-    """Put a notebook into the staged `book` as the page `chapter`."""
-    content = nbformat.read(notebook, 4)
-    _take_out_files(content, chapter, book)
-    content.cells = [part for cell in for_readers(content.cells) for part in _unboxed(cell)]
-    content.metadata.pop("papermill", None)
+def publish(
+    notebook: Any,
+    chapter: str,
+    book: Path,
+    items: Mapping[str, previews.Preview],
+    *,
+    executed: bool,
+) -> None:
+    """Put a notebook into the staged book.
+
+    Args:
+        notebook: The notebook, which is changed in place.
+        chapter: The name of its page.
+        book: The stage's folder ``book/``.
+        items: The previews of the papers' tables and figures, for a page that lists them.
+        executed: Whether the notebook has been run.
+    """
+    folder = book / "static/files" / chapter
+    folder.mkdir(parents=True, exist_ok=True)
+    address = previews.files_address(chapter, start=chapter)
+    _take_out_files(notebook, chapter, folder)
+    notebook.cells = [part for cell in for_readers(notebook.cells) for part in _unboxed(cell)]
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            text = previews.filled_in(cell.source, items, start=chapter)
+            cell.source = _with_pictures_as_files(text, folder, address)
+        for output in filter(outputs.is_framed, cell.get("outputs", [])):  # in a folded cell
+            page = output.data["text/html"]
+            output.data["text/html"] = _with_pictures_as_files(page, folder, address)
+    notebook.metadata.pop("papermill", None)
     if not executed:
-        content.cells.insert(1, new_markdown_cell(_NOT_RUN))
-    page = book / f"{chapter}.ipynb"
-    page.parent.mkdir(parents=True, exist_ok=True)
-    nbformat.write(content, page)
+        notebook.cells.insert(1, new_markdown_cell(_NOT_RUN))
+    path = book / f"{chapter}.ipynb"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nbformat.write(notebook, path)
