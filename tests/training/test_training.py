@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import torch
@@ -36,9 +37,12 @@ def test_the_trainer_follows_a_plain_loop(bias, width):
         model = cc.models.SparseCNN(width=width, bias=bias)
     optimiser = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9, weight_decay=1e-2)
     schedule = torch.optim.lr_scheduler.MultiStepLR(optimiser, [1, 2], 0.2)
-    ours, theirs = [], []
-    for opt, net, steps in [(trainer.optimiser, trainer.model, ours), (optimiser, model, theirs)]:
-        opt.register_step_post_hook(lambda *_, n=net, s=steps: s.append(metrics.weights(n)))
+    ours = []
+    theirs = []
+    trainer.optimiser.register_step_post_hook(
+        lambda *_: ours.append(metrics.weights(trainer.model))
+    )
+    optimiser.register_step_post_hook(lambda *_: theirs.append(metrics.weights(model)))
     for epoch in range(3):
         trainer.epoch(epoch)
         order = torch.randperm(70, generator=generator(0, "order", epoch)).split(32)
@@ -50,47 +54,52 @@ def test_the_trainer_follows_a_plain_loop(bias, width):
 
 
 def test_noise_on_the_inputs_is_new_in_each_epoch_and_leaves_the_sample_alone(monkeypatch):
-    protocol, shown = replace(SMALL, input_noise=0.5, batch_size=70), []
+    protocol = replace(SMALL, input_noise=0.5, batch_size=70)
     sample = training_set(DATA, protocol, seed=0)
     trainer = Trainer(protocol, sample, seed=0, device="cpu")
-    forward = trainer._forward
-    monkeypatch.setattr(trainer, "_forward", lambda *a: (shown.append(a[1]), forward(*a))[1])
-    noise = []
-    for epoch in range(2):
+    forward = mock.Mock(wraps=trainer._forward)
+    monkeypatch.setattr(trainer, "_forward", forward)
+
+    def noise_in(epoch):
+        """What was added to each image's pixels, in the order of the sample."""
         trainer.epoch(epoch)
-        noise.append(shown[-1] * 0.3081 + 0.1307 - sample.images[trainer.order(epoch)])
-    assert [n.std().item() for n in noise] == pytest.approx([0.5, 0.5], rel=0.02)
-    first, second = (n[trainer.order(e).argsort()] for e, n in enumerate(noise))
+        shown = forward.call_args.args[1]
+        pixels = shown * 0.3081 + 0.1307
+        return pixels[trainer.order(epoch).argsort()] - sample.images
+
+    first = noise_in(0)
+    second = noise_in(1)
+    assert [first.std().item(), second.std().item()] == pytest.approx([0.5, 0.5], rel=0.02)
     assert abs((first * second).mean()) < 0.01
     assert torch.equal(trainer.images, standardise(sample.images))
 
 
 def test_the_log_agrees_with_norm_bound():
-    done, sample = (
-        run(replace(SMALL, random_labels=0.5)),
-        training_set(DATA, replace(SMALL, random_labels=0.5), seed=0),
-    )
-    seen, plotted = (
-        cc.norm_bound(done.model, x, sample.labels, strict=False, device="cpu")
-        for x in (standardise(sample.images), sample.images)
-    )
-    last = done.log[-1]
-    assert [
-        last[key] for key in ("rho", "published_gap", "repaired_gap", "plotted_gap")
-    ] == pytest.approx([seen.rho, seen.published_gap, seen.repaired_gap, plotted.published_gap])
-    assert (done.final["train_error"], done.final["margin_error"]) == (
-        seen.training_error,
-        seen.margin_error,
-    )
-    wrong = (done.model(standardise(TEST.images)).argmax(1) != TEST.labels).double().mean().item()
-    assert done.final["noisy_test_error"] == pytest.approx(wrong / 2 + 0.45)
+    protocol = replace(SMALL, random_labels=0.5)
+    done = run(protocol)
+    sample = training_set(DATA, protocol, seed=0)
+
+    def bound_on(images):
+        return cc.norm_bound(done.model, images, sample.labels, strict=False, device="cpu")
+
+    seen = bound_on(standardise(sample.images))
+    expected = {
+        "rho": seen.rho,
+        "published_gap": seen.published_gap,
+        "repaired_gap": seen.repaired_gap,
+        "plotted_gap": bound_on(sample.images).published_gap,
+    }
+    assert {name: done.log[-1][name] for name in expected} == pytest.approx(expected)
+    assert done.final["train_error"] == seen.training_error
+    assert done.final["margin_error"] == seen.margin_error
+    wrong = done.model(standardise(TEST.images)).argmax(1) != TEST.labels
+    assert done.final["noisy_test_error"] == pytest.approx(wrong.double().mean().item() / 2 + 0.45)
 
 
 def test_random_labels_are_drawn_from_all_ten_classes():
     clean, noisy = (training_set(DATA, Protocol(random_labels=p), seed=0) for p in (0, 0.5))
-    assert (
-        torch.equal(clean.images, noisy.images) and clean.labels.bincount().tolist() == [400] * 10
-    )
+    assert torch.equal(clean.images, noisy.images)
+    assert clean.labels.bincount().tolist() == [400] * 10
     assert (clean.labels == noisy.labels).double().mean() == pytest.approx(0.55, abs=0.015)
 
 
@@ -101,8 +110,10 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         run(checkpoint=tmp_path / "run.pt", report=interrupt)
-    reported, state = [], torch.get_rng_state()
-    resumed, alone = run(checkpoint=str(tmp_path / "run.pt"), report=reported.append), run()
+    reported = []
+    state = torch.get_rng_state()
+    resumed = run(checkpoint=str(tmp_path / "run.pt"), report=reported.append)
+    alone = run()
     assert [row["epoch"] for row in reported] == [3]
     assert (resumed.log, resumed.final) == (alone.log, alone.final)
     assert torch.equal(state, torch.get_rng_state())
@@ -122,7 +133,9 @@ def test_a_foreign_or_damaged_checkpoint_is_refused_and_kept(tmp_path):
 
 def test_a_diverged_run_says_so():
     done = run(replace(SMALL, lr=1e6))
-    assert done.diverged and len(done.log) < 3 and not done.final
+    assert done.diverged
+    assert len(done.log) < 3
+    assert not done.final
 
 
 @pytest.mark.parametrize("change", [{"width": 0}, {"random_labels": 50}, {"lr": -1}, {"size": 2.5}])
@@ -172,21 +185,48 @@ def test_a_pair_of_bytes_trains_as_its_data_set_does():
     assert train(SMALL, *pairs, device="cpu").log == run().log
 
 
+def with_gradients(outputs, model, mix):
+    """The outputs, and the gradient of their sum under the weights `mix` for each parameter."""
+    return outputs, *torch.autograd.grad((mix * outputs).sum(), list(model.parameters()))
+
+
+def sparse_outputs(model, images, background, dtype, spare=4):
+    live = sparse_forward.near_ink(images, background)
+    room = int(live.sum()) + spare
+    layers = sparse_forward.tensors(model)
+    return sparse_forward.outputs(layers, images, background, live, room, dtype)
+
+
 @pytest.mark.parametrize("spare", [4, 50])
 @pytest.mark.parametrize("share", [0, 0.02, 1])
 def test_skipping_the_background_changes_no_output_or_gradient(share, spare):
-    model, background = cc.models.SparseCNN(width=3).double(), torch.tensor(-0.4).double()
+    model = cc.models.SparseCNN(width=3).double()
+    background = torch.tensor(-0.4).double()
     images = torch.randn(5, 1, 28, 28).double().where(torch.rand(5, 1, 28, 28) < share, background)
-    live, mix = sparse_forward.near_ink(images, background), torch.randn(5, 10)
-    room = int(live.sum()) + spare
-    ours = sparse_forward.outputs(
-        sparse_forward.tensors(model), images, background, live, room, torch.float64
+    mix = torch.randn(5, 10)
+    ours = sparse_outputs(model, images, background, torch.float64, spare)
+    torch.testing.assert_close(
+        with_gradients(ours, model, mix), with_gradients(model(images), model, mix)
     )
-    both = [
-        (y, *torch.autograd.grad((mix * y).sum(), list(model.parameters())))
-        for y in (ours, model(images))
-    ]
-    torch.testing.assert_close(*both)
+
+
+def relative_error_in_float16():
+    """The largest error of the sparse pass's outputs, as a share of the largest output."""
+    model = cc.models.SparseCNN(width=5, bias=False)
+    images = torch.randn(5, 1, 28, 28).where(torch.rand(5, 1, 28, 28) < 0.05, 0)
+    exact = model(images)
+    ours = sparse_outputs(model, images, torch.tensor(0.0), torch.float16)
+    return (ours - exact).abs().max() / exact.abs().max()
+
+
+def test_products_in_float16_lose_only_their_rounding():
+    assert 0 < relative_error_in_float16() < 3e-3
+
+
+def test_that_limit_exposes_products_that_are_one_per_cent_too_large(monkeypatch):
+    affine = sparse_forward._affine
+    monkeypatch.setattr(sparse_forward, "_affine", lambda x, w, shift: affine(x, 1.01 * w, shift))
+    assert relative_error_in_float16() > 3e-3
 
 
 def test_a_long_epoch_takes_as_many_steps_as_a_larger_set():
