@@ -49,10 +49,12 @@ def _loaded(name: str, split: str, stamp: object) -> Dataset:
 
 
 def _read(name: str, split: str) -> Dataset:
+    """A data set: the book's, one in the user's files, or what a function of theirs returns."""
     if usercode.is_own(name) and not Path(name).exists():  # a function may read anything
         with seeded(0, "data", split):
             return load_dataset(name, split=split)
-    return _loaded(name, split, None if name in NAMES else _stamp(Path(name)))
+    stamp = None if name in NAMES else _stamp(Path(name))
+    return _loaded(name, split, stamp)
 
 
 def _stamp(place: Path) -> object:
@@ -147,8 +149,10 @@ class Unit:
 
     def data(self) -> str | None:
         """The checksum of the data that the unit reads, if any."""
-        parts = (dataset(vars(self)["dataset"], split) for split in self.reads)
-        return "+".join(part.checksum for part in parts) or None
+        if not self.reads:
+            return None
+        name = vars(self)["dataset"]
+        return "+".join(dataset(name, split).checksum for split in self.reads)
 
     def user_code(self) -> list[UserCode]:
         """The user's code that the unit runs, if any."""
@@ -184,7 +188,7 @@ class Unit:
     def resume(
         self, device: str, checkpoint: Path | None, report: Callable[[float], None]
     ) -> list[Row]:
-        """`run`, for a long unit: it may keep its state in a file, and report the share done."""
+        """Like `run`. A long unit keeps its state in a file, and reports the share done."""
         return self.run(device)
 
 
@@ -254,7 +258,7 @@ class Parameters:
 
     @one_run()
     def checked_units(self) -> Sequence[Unit]:
-        """Making the units reads the data and tries the user's code, so a fault shows here."""
+        """The units, or an error if the data, the user's code or the parameters are at fault."""
         units = self.units()
         if not units:
             raise ValueError(f"These parameters leave nothing to compute: {self.why_no_units}.")

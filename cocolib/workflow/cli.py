@@ -10,7 +10,8 @@ from pathlib import Path
 import cocolib
 
 
-def _overrides(parser: argparse.ArgumentParser) -> None:
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    """Give a command papermill's option ``-p NAME VALUE``."""
     words = "override one of the preset's parameters"
     parser.add_argument(
         "-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help=words
@@ -26,7 +27,7 @@ def _build(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="the limit for one cell")
     add("--repository", metavar="URL", help="on GitHub; adds launch buttons")
     add("--pdf", action="store_true", help="also make DIR/cocolib.pdf, by LaTeX")
-    _overrides(parser)
+    add_overrides(parser)
 
 
 def _copy(parser: argparse.ArgumentParser) -> None:
@@ -60,18 +61,16 @@ def _data(parser: argparse.ArgumentParser) -> None:
 
 def _benchmark(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--preset", default="full", help="the sizes; by default the published")
-    _overrides(parser)
+    add_overrides(parser)
 
 
 def _record(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("names", nargs="+", metavar="NAME", help="experiments")
-    add(
-        "--from", dest="folder", type=Path, required=True, metavar="DIR", help="the folder of units"
-    )
+    add("--from", dest="folder", type=Path, required=True, metavar="DIR", help="finished units")
     add("--preset", default="full", help="the one that they were computed at")
     add("--drop", action="store_true", help="drop units no longer asked for")
-    _overrides(parser)
+    add_overrides(parser)
 
 
 def _stamp(parser: argparse.ArgumentParser) -> None:

@@ -64,7 +64,7 @@ def copy(options: Namespace) -> None:
     print(f"The chapters are in {options.folder}. Open them with: jupyter lab {start}")
 
 
-def _exported(paths: Sequence[Path], labels: str | None) -> list[exporting.Entry]:
+def _entries(paths: Sequence[Path], labels: str | None) -> list[exporting.Entry]:
     """The figures and tables of executed notebooks and of sweeps' folders."""
     stems = {path.resolve().name if path.is_dir() else path.stem: path for path in paths}
     if len(stems) < len(paths):
@@ -78,6 +78,18 @@ def _exported(paths: Sequence[Path], labels: str | None) -> list[exporting.Entry
     return found
 
 
+def _export_paths(paths: Sequence[Path], out: Path, only: Sequence[str], labels: str | None) -> int:
+    """Write what the paths hold, or `only` these of the papers' items. Returns how many that is."""
+    wanted = {choice("item", name, items.NAMES) for name in only}
+    found = _entries(paths, labels)
+    absent = wanted - {entry.facts.item for entry in found}
+    if absent:
+        raise ValueError(f"There is no {min(absent)} in {', '.join(map(str, paths))}.")
+    if wanted:
+        found = [entry for entry in found if entry.facts.item in wanted]
+    return exporting.write(found, out)
+
+
 def export(options: Namespace) -> None:
     """Write the figures and tables of the book, of executed notebooks or of sweeps, as files."""
     out = options.out.expanduser()
@@ -86,14 +98,7 @@ def export(options: Namespace) -> None:
     if options.labels and not (paths and all(path.is_dir() for path in paths)):
         raise ValueError("--labels is for a sweep's folder. A chapter has the parameter `labels`.")
     if paths:
-        wanted = {choice("item", name, items.NAMES) for name in only}
-        found = _exported(paths, options.labels)
-        absent = wanted - {entry.facts.item for entry in found}
-        if absent:
-            raise ValueError(f"There is no {min(absent)} in {', '.join(map(str, paths))}.")
-        count = exporting.write(
-            [each for each in found if not only or each.facts.item in wanted], out
-        )
+        count = _export_paths(paths, out, only, options.labels)
     else:
         count = building.export_records(out, only=only)
     print(f"{count} figures and tables are in {out}. Their captions are in {exporting.CONTENTS}.")

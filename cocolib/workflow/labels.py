@@ -46,12 +46,12 @@ def _meant(written: str, names: list[str]) -> str:
     for exact in (standard, LIVE + written, os.path.abspath(os.path.expanduser(standard))):
         if exact in names:
             return exact
-    ending_so = [name for name in names if name.endswith(os.sep + standard)]
-    if not ending_so:
+    candidates = [name for name in names if name.endswith(os.sep + standard)]
+    if not candidates:
         raise unknown("name to label", written, [name.removeprefix(LIVE) for name in names])
-    if len(ending_so) > 1:
-        raise ValueError(f"In labels, {written} may be any of {ending_so}. Give more of its path.")
-    return ending_so[0]
+    if len(candidates) > 1:
+        raise ValueError(f"In labels, {written} may be any of {candidates}. Give more of its path.")
+    return candidates[0]
 
 
 def read(given: Any, parameters: Iterable[Mapping[str, Any]]) -> dict[str, str]:

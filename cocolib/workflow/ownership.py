@@ -205,6 +205,7 @@ class Folder:
         return evidence is not Evidence.NONE
 
     def _replace(self, files: Mapping[str, bytes], manifest: dict[str, list[str]]) -> None:
+        """Write the files, with both the old and the new digests in the manifest meanwhile."""
         after = {name: [_digest(content)] for name, content in files.items()}
         changed = [name for name in files if not _holds(self.path / name, files[name])]
         meanwhile = dict(after)

@@ -36,6 +36,7 @@ class _Cell:
 
 
 def _names(tree: ast.AST, context: type[ast.expr_context]) -> list[str]:
+    """The names that some code assigns (``ast.Store``), or reads (``ast.Load``)."""
     nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
     return [node.id for node in nodes if isinstance(node.ctx, context)]
 

@@ -70,6 +70,7 @@ def copied_notebook(path: Path) -> Evidence:
 
 
 def _sources(notebook: Mapping[str, Any]) -> list[str]:
+    """The source of each cell that papermill did not add."""
     return [
         "".join(cell["source"])
         for cell in notebook["cells"]
@@ -104,7 +105,8 @@ def _is_staged(out: Path, path: Path) -> bool:
     """Whether Sphinx's original of this file is in ``out/stage``, where 0.2 left it."""
     config = out / "stage/_config.yml"
     name = path.relative_to(out)
-    original = out / "stage/_build" / ("latex" if name.parts[0] != "html" else "") / name
+    built = out / "stage/_build"
+    original = built / name if name.parts[0] == "html" else built / "latex" / name
     if not (config.is_file() and original.is_file()):
         return False
     ours = config.read_bytes().startswith(b"title: cocolib")

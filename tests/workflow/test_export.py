@@ -1,6 +1,5 @@
 """``cocolib export``: the papers' items by name, a user's own run, sweeps, and old notebooks."""
 
-import base64
 import dataclasses
 import shutil
 from pathlib import Path
@@ -114,18 +113,12 @@ def test_a_folder_that_holds_no_sweep_is_refused(tmp_path, capsys):
     assert "sweep" in capsys.readouterr().err
 
 
-def output_of_version_0_2(title):
-    link = f'<a download="table.csv" href="data:text/csv;base64,{base64.b64encode(b"a").decode()}">'
-    facts = {"kind": "table", "title": title, "caption": "Words.", "frame": ""}
-    return new_output("display_data", {"text/html": link}, metadata={"cocolib": facts})
-
-
-def test_a_notebook_that_version_0_2_executed_exports_under_the_same_names(tmp_path):
-    titles = "Recorded run (MNIST)", "This run (MNIST sample, reduced)", ""
-    cell = new_code_cell(outputs=[output_of_version_0_2(title) for title in titles])
-    nbformat.write(new_notebook(cells=[cell]), tmp_path / "old.ipynb")
-    found = exported(tmp_path / "out", tmp_path / "old.ipynb")
-    assert found == ["contents.csv", "old-1.csv", "old-2.csv", "old-own-1.csv"]
+def test_a_notebook_that_version_0_2_executed_is_refused(tmp_path, capsys):
+    facts = {"kind": "figure", "title": "", "caption": "Words.", "frame": ""}
+    output = new_output("display_data", {"text/html": ""}, metadata={"cocolib": facts})
+    nbformat.write(new_notebook(cells=[new_code_cell(outputs=[output])]), tmp_path / "old.ipynb")
+    assert main(["export", "--out", str(tmp_path / "out"), str(tmp_path / "old.ipynb")]) == 1
+    assert "run it again" in capsys.readouterr().err
 
 
 def test_two_different_files_never_share_a_name():

@@ -83,24 +83,20 @@ def test_the_small_run_of_an_unedited_page_is_folded(shown):
 
 
 @pytest.mark.parametrize(
-    ("variable", "value", "for_a_phone", "has_pdf"),
-    [
-        ("COCOLIB_DESTINATION", "notebook", False, True),
-        ("COCOLIB_DESTINATION", "site", True, True),
-        ("COCOLIB_OWN_RUN_ONLY", "1", False, False),
-    ],
+    ("destination", "for_a_phone", "has_pdf"),
+    [("notebook", False, True), ("site", True, True), ("sweep", False, False)],
 )
 def test_a_figure_has_only_the_forms_that_its_destination_needs(
-    shown, monkeypatch, variable, value, for_a_phone, has_pdf
+    shown, monkeypatch, destination, for_a_phone, has_pdf
 ):
-    monkeypatch.setenv(variable, value)
+    monkeypatch.setenv("COCOLIB_DESTINATION", destination)
     show_a_line()
     assert ("<source" in shown[0]["data"]["text/html"]) == for_a_phone
     assert ("pdf" in outputs.files(shown[0])) == has_pdf
 
 
 def test_a_sweeps_point_judges_no_claim(monkeypatch):
-    monkeypatch.setenv("COCOLIB_OWN_RUN_ONLY", "1")
+    monkeypatch.setenv("COCOLIB_DESTINATION", "sweep")
     monkeypatch.setattr(claims.Claim, "judge", lambda _: pytest.fail("A claim was judged."))
     show.verdict("table-1")
     show.verdicts("cocomplexity/invariance")
@@ -125,8 +121,10 @@ def test_on_a_phone_the_panels_stand_in_one_column_and_keep_their_labels():
     assert rendering.narrowed(picture)
     rendering.file(picture, "svg")
     boxes = [panel.get_position() for panel in axes]
-    assert boxes[0].y0 > boxes[1].y1 > boxes[1].y0 > boxes[2].y1 and boxes[2].width > 0.7
-    assert [panel.get_ylabel() for panel in axes] == ["gap"] * 3 and len(picture.legends) == 1
+    assert boxes[0].y0 > boxes[1].y1 > boxes[1].y0 > boxes[2].y1
+    assert boxes[2].width > 0.7
+    assert [panel.get_ylabel() for panel in axes] == ["gap"] * 3
+    assert len(picture.legends) == 1
 
 
 def test_a_dark_page_reverses_the_greys_and_keeps_the_colours(browser):

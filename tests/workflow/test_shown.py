@@ -110,7 +110,7 @@ def test_a_build_at_smoke_counts_as_unedited(monkeypatch):
 
 
 def test_a_sweeps_point_shows_its_own_run_alone(monkeypatch):
-    monkeypatch.setenv("COCOLIB_OWN_RUN_ONLY", "1")
+    monkeypatch.setenv("COCOLIB_DESTINATION", "sweep")
     assert order(run_of("invariance", "quick")) == [("this run", False)]
 
 

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -15,7 +16,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 import cocolib as cc
 from cocolib.workflow.cli import main
 from cocolib.workflow.jupyter import jobs, notebooks
-from cocolib.workflow.sweep import excerpt, sweepfile, sweepfolder
+from cocolib.workflow.sweep import excerpt, slurm, sweepfile, sweepfolder
 
 MODEL = """
 import os, pathlib, sys, time
@@ -46,11 +47,16 @@ slurm: {partition: main, time: 10, max_parallel: 2}
 
 
 class Project:
+    """A user's model and sweep file, and the commands that run them."""
+
     def __init__(self, root):
         self.root = root / "my {work}; $(x)"
         self.root.mkdir()
-        self.model, self.file = self.root / "<b>$x^$.py", self.root / "sweep.yaml"
-        self.out, self.trap = self.root / "out", self.root / "trap"
+        self.model = self.root / "<b>$x^$.py"
+        self.file = self.root / "sweep.yaml"
+        self.out = self.root / "out"
+        self.trap = self.root / "trap"  # makes the model "hang" or "raise"
+        self.hanging = self.root / "hanging"  # then holds the number of the kernel that hangs
         self.model.write_text(MODEL)
         self.arguments = ["sweep", str(self.file), "--out", str(self.out)]
         self.grid("20, 30")
@@ -73,6 +79,15 @@ class Project:
         return sorted(zip(table.m, table.architecture == "mlp", table.value, strict=True))
 
 
+def has_ended(process):
+    return subprocess.getoutput(f"ps -o stat= -p {process}")[:1] in ("", "Z")
+
+
+@pytest.fixture
+def quick_polls(monkeypatch):
+    monkeypatch.setattr(slurm, "_POLL_SECONDS", 0.5)
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
@@ -87,14 +102,16 @@ def serial(tmp_path_factory):
 
 def test_a_sweep_keeps_notebooks_logs_a_table_and_a_plot(serial):
     table = cc.load_sweep(serial.out)
-    assert len(table) == 4 and {"seed", "n_networks", "commit", "hardware", "code"} <= set(table)
+    assert len(table) == 4
+    assert {"seed", "n_networks", "commit", "hardware", "code"} <= set(table)
     assert (serial.out / "overview.png").read_bytes().startswith(b"\x89PNG")
     assert (serial.out / "overview.pdf").read_bytes().startswith(b"%PDF")
     for point, rows in table.groupby("point"):
         here = serial.out / "points" / point
         assert "2 units done" in (here / "log.txt").read_text()
         page = (here / "notebook.ipynb").read_text("utf-8")
-        assert f"{rows.value.iloc[0]:.3f}" in page and "&lt;b&gt;" in page
+        assert f"{rows.value.iloc[0]:.3f}" in page
+        assert "&lt;b&gt;" in page
 
 
 def test_a_point_leaves_out_what_is_the_same_at_every_point():
@@ -105,15 +122,19 @@ def test_a_point_leaves_out_what_is_the_same_at_every_point():
         ("for each in results: draw(each)", []),
         ("for each in results.largest: draw(each)", []),
         ("assert results.own", ["check"]),
+        ("print('a change in results')  # for each in results", []),
+        ("compare(results.largest, list(results))", []),
     ]
     code = [new_code_cell(source, metadata={"tags": tags}) for source, tags in sources]
     heading, *kept = excerpt.cells([new_markdown_cell("# Title\n\nThe record says."), *code])
-    assert heading.source.startswith("# Title") and "record" not in heading.source
-    assert kept == [code[0], code[1], code[3]]
+    assert heading.source.startswith("# Title")
+    assert "record" not in heading.source
+    assert kept == [code[0], code[1], code[3], code[7]]
 
 
 def test_a_dry_run_lists_the_points_and_writes_nothing(project, capsys):
-    assert project.run("--dry-run") == 0 and not project.out.exists()
+    assert project.run("--dry-run") == 0
+    assert not project.out.exists()
     assert [line.split()[1] for line in capsys.readouterr().out.splitlines()] == ["m=20", "m=30"]
 
 
@@ -129,26 +150,29 @@ def test_a_failed_point_stops_no_other_and_an_edit_is_never_cached(project, seri
     assert same == [False, True, False, True]
 
 
-def test_a_widened_grid_survives_kills_and_a_second_sweep(project, serial, wait_for):
+def test_a_widened_grid_survives_kills_and_a_second_sweep(project, serial, wait_for, capsys):
     project.grid("20")
     assert project.run() == 0
     first = project.finished()
+
     project.grid("20, 30")
     project.trap.write_text("hang")
     for stop, status in (signal.SIGINT, 130), (signal.SIGKILL, -9):
-        process, mark = project.start(), project.root / "hanging"
-        wait_for(lambda mark=mark: mark.exists() and mark.read_text())
+        process = project.start()
+        wait_for(lambda: project.hanging.exists() and project.hanging.read_text())
         process.send_signal(stop)
         assert process.wait(60) == status
-        state = f"ps -o stat= -p {mark.read_text()}"
-        wait_for(lambda state=state: subprocess.getoutput(state)[:1] in ("", "Z"), 30)
-        mark.unlink()
+        wait_for(lambda: has_ended(project.hanging.read_text()), 30)
+        project.hanging.unlink()
     project.trap.unlink()
-    both = [project.start(), project.start()]
-    logs = "".join(process.communicate()[1] for process in both)
-    assert [process.returncode for process in both] == [0, 0]
-    assert "1 of 2 points to run" in logs and "0 of 2 points to run" in logs
-    assert first.items() < project.finished().items() and project.numbers() == serial.numbers()
+
+    with project.start() as other:
+        assert any("1 of 2 points to run" in line for line in other.stderr)
+        assert project.run() == 0
+        assert other.wait(60) == 0
+    assert "0 of 2 points to run" in capsys.readouterr().err
+    assert first.items() < project.finished().items()
+    assert project.numbers() == serial.numbers()
 
 
 def test_a_full_disk_loses_nothing(project, serial, monkeypatch, capsys):
@@ -163,37 +187,51 @@ def test_a_full_disk_loses_nothing(project, serial, monkeypatch, capsys):
 
     with monkeypatch.context() as patch:
         patch.setattr(sweepfolder.Path, "write_bytes", full)
-        assert project.run() == 1 and "No space left" in capsys.readouterr().err
-    assert project.run() == 0 and project.numbers() == serial.numbers()[:2]
+        assert project.run() == 1
+        assert "No space left" in capsys.readouterr().err
+    assert project.run() == 0
+    assert project.numbers() == serial.numbers()[:2]
 
 
 def test_slurm_reports_a_dead_job_and_then_gives_the_same_numbers(
-    cluster, project, serial, wait_for
+    cluster, project, serial, wait_for, quick_polls
 ):
     project.trap.write_text("hang")
     process = project.start("--slurm")
-    wait_for((project.root / "hanging").exists)
+    wait_for(project.hanging.exists)
     subprocess.run(["scancel", "--name", "cocolib"], check=True)
     log = process.communicate()[1]
-    assert process.returncode == 1 and "2 of 2 points failed" in log and "died" in log
+    assert process.returncode == 1
+    assert "2 of 2 points failed" in log
+    assert "died" in log
     (script,) = {path.read_text() for path in project.out.glob("slurm/*/*.sh")}
-    assert "--array=0-1%2" in script and "--time=10" in script and "<b>" not in script
+    assert "--array=0-1%2" in script
+    assert "--time=10" in script
+    assert "<b>" not in script
     project.trap.unlink()
     process = project.start("--slurm")
     wait_for((project.out / "slurm/running").exists)
     process.kill()  # as when the connection drops
     process.communicate()
-    assert project.run("--slurm") == 0 and project.numbers() == serial.numbers()
+    assert project.run("--slurm") == 0
+    assert project.numbers() == serial.numbers()
     assert len(list(project.out.glob("slurm/*/*_submitted.pkl"))) == 4
 
 
-def test_slurm_reports_a_job_that_runs_out_of_time(cluster, project, capsys):
-    project.file.write_text((SWEEP % 20).replace("time: 10", "time: 1"))
+def test_slurm_reports_a_job_that_runs_out_of_time(cluster, project, wait_for, quick_polls, capsys):
+    project.grid("20")
     project.trap.write_text("hang")
-    assert project.run("--slurm") == 1 and "ran out of time" in capsys.readouterr().err
+    with ThreadPoolExecutor(1) as pool:
+        status = pool.submit(project.run, "--slurm")
+        wait_for(project.hanging.exists)
+        job = (project.out / "slurm/running").read_text()
+        # Slurm's shortest limit is a minute, but the end of a running job can be brought forward.
+        subprocess.run(["scontrol", "update", f"JobId={job}", "EndTime=now+1"], check=True)
+        assert status.result() == 1
+    assert "ran out of time" in capsys.readouterr().err
 
 
-def test_slurm_reports_why_a_chapter_failed(cluster, project, capsys):
+def test_slurm_reports_why_a_chapter_failed(cluster, project, quick_polls, capsys):
     project.grid("20")
     project.trap.write_text("raise")
     assert project.run("--slurm") == 1
@@ -277,7 +315,8 @@ def test_an_edited_table_stays_in_a_folder_with_no_manifest(
 def test_a_sweep_of_another_chapter_is_refused(project, capsys):
     project.out.mkdir()
     (project.out / "sweep.json").write_text(json.dumps({"format": 1, "chapter": "beyond/ranking"}))
-    assert project.run() == 1 and "a sweep of beyond/ranking" in capsys.readouterr().err
+    assert project.run() == 1
+    assert "a sweep of beyond/ranking" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("key", ["units", "preset", "parameters", "rows", "versions"])

@@ -54,19 +54,19 @@ def named(notebook: Any, stem: str) -> Iterator[tuple[Entry, Any]]:
                 name = f"{series}-{facts.item}"
             else:
                 name = facts.item
-            yield Entry(name, facts, _contents_of(output)), output
-
-
-def _contents_of(output: Any) -> dict[str, bytes]:
-    contents = outputs.files(output)
-    if "csv" in contents:  # the notebook may be from a version that left formulas as they were
-        contents["csv"] = spreadsheet.to_csv(spreadsheet.read(contents["csv"]))
-    return contents
+            yield Entry(name, facts, outputs.files(output)), output
 
 
 def entries(notebook: Path, stem: str) -> list[Entry]:
     """The figures and tables of the executed notebook in this file."""
-    return [entry for entry, _ in named(nbformat.read(notebook, 4), stem)]
+    content = nbformat.read(notebook, 4)
+    shown = [output for cell in content.cells for output in cell.get("outputs", [])]
+    if any(map(outputs.is_outdated, shown)):
+        raise ValueError(
+            f"{notebook} was executed by cocolib 0.2, whose CSVs may put numbers under the wrong "
+            "labels. Take its chapter from `cocolib copy`, and run it again."
+        )
+    return [entry for entry, _ in named(content, stem)]
 
 
 def files_of(found: Iterable[Entry]) -> dict[str, bytes]:

@@ -38,9 +38,9 @@ def chapter_name(text: str, known: Mapping[str, Path]) -> str:
     """The chapter meant by its name, its path, or the last part of its name."""
     path = text.replace("\\", "/").removesuffix(".ipynb")
     name = path.rpartition("book/")[2]
-    ending_so = [full for full in known if full.endswith(f"/{name.lower()}")]
-    if len(ending_so) == 1:
-        return ending_so[0]
+    candidates = [full for full in known if full.endswith(f"/{name.lower()}")]
+    if len(candidates) == 1:
+        return candidates[0]
     return choice("chapter", name, known)
 
 

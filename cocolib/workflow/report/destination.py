@@ -23,7 +23,5 @@ class Destination(enum.StrEnum):
 
 def destination() -> Destination:
     """The destination that the command which started this kernel has set."""
-    if os.environ.get("COCOLIB_OWN_RUN_ONLY") == "1":
-        return Destination.SWEEP
     name = os.environ.get(DESTINATION_VARIABLE, Destination.NOTEBOOK)
     return Destination(choice(DESTINATION_VARIABLE, name, [each.value for each in Destination]))

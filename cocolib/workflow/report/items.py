@@ -81,8 +81,10 @@ class Item:
             return ours
         published = self.published().assign(source=Origin.PUBLISHED.value)
         if runs and all(each.is_own for each in runs):
-            comparable = any(self.comparable(each.run) for each in runs)
-            published = _matching(published, ours, self.settings) if comparable else published[:0]
+            if any(self.comparable(each.run) for each in runs):
+                published = _matching(published, ours, self.settings)
+            else:
+                published = pd.DataFrame()
 
         first = ["source", *self.settings]
         ours = ours[[*first, *ours.columns.drop(first)]]

@@ -25,6 +25,7 @@ def escape(text: object) -> str:
 
 
 def _cell(text: str) -> str:
+    """A table's cell as LaTeX."""
     if text.startswith(("[", "*")):  # or the line break before it would take it as an argument
         return f"{{{escape(text)}}}"
     return escape(text)
@@ -39,7 +40,8 @@ def _column_format(cells: pd.DataFrame) -> str:
     columns = []
     for length in lengths:
         if length >= _WRAPPED_FROM:
-            columns.append(rf"p{{{share_of_line * length / long:.2f}\linewidth}}")
+            width = share_of_line * length / long
+            columns.append(rf"p{{{width:.2f}\linewidth}}")
         else:
             columns.append("l")
     return "".join(columns)

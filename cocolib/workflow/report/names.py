@@ -11,6 +11,8 @@ from cocolib.workflow.results.records import DATA_NAMES
 
 
 class _Names(dict[Any, str]):
+    """Printed names, in which one that is not listed stands for itself."""
+
     def __missing__(self, key: Any) -> str:
         """A variant's name, or the end of the user's path. Legends hide what starts with _."""
         path, colon, code = str(key).removeprefix(LIVE).partition(":")

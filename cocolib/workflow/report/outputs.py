@@ -91,24 +91,17 @@ def framed(body: str, about: Facts, contents: Mapping[str, bytes]) -> None:
 
 def is_framed(output: Mapping[str, Any]) -> bool:
     """Whether `framed` made this output of a notebook's cell."""
-    return "cocolib" in output.get("metadata", {})
+    return "origin" in output.get("metadata", {}).get("cocolib", {})
+
+
+def is_outdated(output: Mapping[str, Any]) -> bool:
+    """Whether this is a figure or a table of cocolib 0.2, which did not note where it came from."""
+    return "cocolib" in output.get("metadata", {}) and not is_framed(output)
 
 
 def facts(output: Mapping[str, Any]) -> Facts:
     """The facts of an output that `framed` made."""
-    stored = output["metadata"]["cocolib"]
-    if "origin" not in stored:
-        return _facts_of_version_0_2(output)
-    return Facts(**stored)
-
-
-def _facts_of_version_0_2(output: Mapping[str, Any]) -> Facts:
-    """That version stored the origin as the start of the title, and a bare ``tabular`` as LaTeX."""
-    stored = output["metadata"]["cocolib"]
-    origins = {"Recorded": Origin.RECORDED, "This": Origin.THIS_RUN, "Published": Origin.PUBLISHED}
-    first_word = stored["title"].partition(" ")[0]
-    tabular = files(output).get("tex", b"").decode()
-    return Facts(**stored, origin=str(origins.get(first_word, "")), tabular=tabular)
+    return Facts(**output["metadata"]["cocolib"])
 
 
 def files(output: Mapping[str, Any]) -> dict[str, bytes]:

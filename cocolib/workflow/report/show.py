@@ -58,6 +58,7 @@ def literal(text: object) -> str:
 
 
 def _heading(column: Any) -> str:
+    """A column's name on one line, however many levels it has."""
     return ", ".join(map(str, column)) if isinstance(column, tuple) else str(column)
 
 

@@ -9,6 +9,8 @@ from cocolib.core.estimate import Estimate
 from cocolib.core.rows import as_row
 from cocolib.workflow import catalogue
 
+_ESTIMATE = ["value", "stderr", "low", "high"]
+
 
 @functools.cache
 def published() -> dict[str, Any]:
@@ -23,15 +25,24 @@ def published() -> dict[str, Any]:
     return values
 
 
+def _pooled(group: pd.DataFrame) -> dict[str, Any]:
+    """The mean of a group's values, with its errors. A single row keeps any errors of its own."""
+    if len(group) == 1 and "stderr" in group:
+        return group.iloc[0][_ESTIMATE].astype(float).to_dict()
+    return as_row(Estimate.of(group["value"]))
+
+
 def over_replicates(rows: pd.DataFrame, keys: list[str], *, rate: bool = False) -> pd.DataFrame:
-    """One estimate for each group. Its error is over replicates, or over batches if it has one."""
+    """Average the column ``value`` over the rows that have the same `keys`.
 
-    def pooled(group: pd.DataFrame) -> dict[str, Any]:
-        if len(group) == 1 and "stderr" in group:
-            return group.iloc[0][["value", "stderr", "low", "high"]].astype(float).to_dict()
-        return as_row(Estimate.of(group["value"]))
-
-    groups = rows.groupby(keys, sort=False)
-    found = [dict(zip(keys, key, strict=True)) | pooled(group) for key, group in groups]
-    table = pd.DataFrame(found, columns=[*keys, "value", "stderr", "low", "high"])
-    return table.assign(low=table.low.clip(0, 1), high=table.high.clip(0, 1)) if rate else table
+    The standard error and the 95% interval are over those rows. Where there is only one, they are
+    that row's own. The interval of a `rate` is cut at 0 and 1.
+    """
+    estimates = []
+    for key, group in rows.groupby(keys, sort=False):
+        setting = dict(zip(keys, key, strict=True))
+        estimates.append(setting | _pooled(group))
+    table = pd.DataFrame(estimates, columns=[*keys, *_ESTIMATE])
+    if rate:
+        return table.assign(low=table.low.clip(0, 1), high=table.high.clip(0, 1))
+    return table

@@ -22,7 +22,13 @@ With 2000 resamples, another seed moves such an end by about 0.01.
 """
 
 
+SIZE = "Size"
+"""The label under which a rule may say how large its run was, in place of the record's size."""
+
+
 class Status(enum.StrEnum):
+    """What the evidence says of a claim. A statement holds, and a published result reproduces."""
+
     HOLDS = "holds"
     FALSE = "false"
     REPRODUCED = "reproduced"
@@ -49,8 +55,15 @@ class Verdict:
         self.values[label] = str(value)
 
     def __str__(self) -> str:
-        words = f"{self.status} at this size" if self.reduced else self.status.value
-        return f"{words} ({self.qualifier})" if self.qualifier else words
+        return self.status.value + self.reservations
+
+    @property
+    def reservations(self) -> str:
+        """What follows the status, such as " at this size". It may be empty."""
+        words = " at this size" if self.reduced else ""
+        if self.qualifier:
+            words += f" ({self.qualifier})"
+        return words
 
     @property
     def evidence(self) -> str:
@@ -68,7 +81,8 @@ class NotRun(Exception):
 @contextlib.contextmanager
 def noting() -> Iterator[list[Run]]:
     """Yields a list of the records that the block relies on."""
-    token = _used.set(found := list[Run]())
+    found: list[Run] = []
+    token = _used.set(found)
     try:
         yield found
     finally:
@@ -92,20 +106,32 @@ def relied_on(run: Run, preset: str = "full") -> Run:
 
 
 def whole_record(experiment: str) -> Run:
+    """An experiment's record, for a rule that needs all of it. Without one the claim is not run."""
     run = records.load(experiment)
-    if run is None or run.missing:
-        raise NotRun(f"The record of `{experiment}` is {'incomplete' if run else 'missing'}.")
+    if run is None:
+        raise NotRun(f"The record of `{experiment}` is missing.")
+    if run.missing:
+        raise NotRun(f"The record of `{experiment}` is incomplete.")
     return relied_on(run)
 
 
 def reproduced(count: int, total: int = 1, some: Any = Status.MIXED) -> Status:
+    """The status of a published result of `total` parts, of which `count` came out again.
+
+    It is `some` if that is neither all of them nor none.
+    """
     if not total:
         raise NotRun("The record has none of the published settings.")
-    return Status.REPRODUCED if count == total else some if count else Status.NOT_REPRODUCED
+    if count == total:
+        return Status.REPRODUCED
+    return some if count else Status.NOT_REPRODUCED
 
 
 def holds(count: int, total: int = 1) -> Status:
-    return Status.HOLDS if count == total else Status.MIXED if count else Status.FALSE
+    """The status of a statement that is true in `count` of `total` cases."""
+    if count == total:
+        return Status.HOLDS
+    return Status.MIXED if count else Status.FALSE
 
 
 def clearly_above(low: pd.Series, threshold: float) -> pd.Series:
@@ -119,4 +145,5 @@ def clearly_below(high: pd.Series, threshold: float) -> pd.Series:
 
 
 def span(values: pd.Series, form: str = ".3f") -> str:
+    """The least and the greatest of the values, as in "0.120 to 0.345"."""
     return f"{values.min():{form}} to {values.max():{form}}"

@@ -66,15 +66,22 @@ class Canaries:
         if is_redefined(run):
             return f"its canary has been redefined; see `cocolib stamp {run.experiment}`"
         for entry, unit in zip(run.canary, units_of(run.experiment), strict=True):
-            for change in self.changes(entry, unit, run):
+            change = self.first_change(entry, unit, run)
+            if change:
                 return change
         return None
 
-    def changes(self, entry: Result, unit: Unit, run: Run) -> Iterator[str]:
-        """Where a tiny unit no longer gives its entry, by the routes that made a record's units."""
+    def first_change(self, entry: Result, unit: Unit, run: Run) -> str | None:
+        """Where a tiny unit no longer gives the numbers in its entry, or None if it does.
+
+        It is run by every route through the code that made one of the record's units.
+        """
         routes = [route for result in run.units for route in unit.routes(result)]
         for route in dict.fromkeys(routes):
-            yield from self._changes_on(route, entry)
+            change = next(self._changes_on(route, entry), None)
+            if change:
+                return change
+        return None
 
     def _changes_on(self, route: Route, entry: Result) -> Iterator[str]:
         tolerance = comparison.Tolerance(_RELATIVE, route.unit.tolerances)

@@ -24,6 +24,8 @@ EXPERIMENTS = tuple(catalogue.experiments())
 
 _TRUE = ("true", "yes", "on", "1")
 _FALSE = ("false", "no", "off", "0")
+_BRACKETED = re.compile(r"^[\[(](.*)[\])]$", re.DOTALL)
+_DECIMAL_COMMA = re.compile(r"(?<![\w.])\d+,0\d+")  # no item of a list starts like 001 or 024
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},0\d\d(,\d{3})*")  # 1,000 is no list, as 10,100 may be
 
 
@@ -34,7 +36,7 @@ def unset(value: Any) -> bool:
 
 def check_commas(text: str) -> None:
     """Refuse a list in which a comma may be part of a number, as in 0,001 or 1,024."""
-    found = re.search(r"(?<![\w.])\d+,0\d+", text)
+    found = _DECIMAL_COMMA.search(text)
     if found:
         raise ValueError(
             f"is {found[0]} one number or several? Write decimals with a point, and thousands "
@@ -57,7 +59,7 @@ def _items(value: Any) -> list[Any]:
         return list(value) if several else [value]
     if _is_one_path(value):
         return [value]
-    text = re.sub(r"(?s)^[\[(](.*)[\])]$", r"\1", value.strip())
+    text = _BRACKETED.sub(r"\1", value.strip())
     check_commas(text)
     if "," in text or os.sep in text:  # a path may hold spaces
         items = rejoined(text.split(","), ",")
@@ -67,6 +69,7 @@ def _items(value: Any) -> list[Any]:
 
 
 def _split_of(splits: Mapping[str, Any], split: str) -> Any:
+    """One split of a data set that the user gave as objects."""
     if split not in splits:
         fault = MissingSplit if split == "test" else ValueError
         raise fault(f"dataset has no {split} split. Give it as {{'train': ..., 'test': ...}}.")
@@ -89,6 +92,7 @@ def name_of(value: Any, parameter: str) -> Any:
 
 
 def _refusal(name: str, wanted: str, value: Any) -> ValueError:
+    """The error for a value that is not what the parameter `name` takes."""
     message = f"{name} must be {wanted}; got {value!r:.80}"
     if isinstance(value, str | list | tuple) and re.search(r"\d,", str(value)):
         message += ". Give one, with no comma; a decimal takes a point."

@@ -7,7 +7,7 @@ has just been computed, or a fresh record holds it, or it is from a folder that 
 import contextlib
 import dataclasses
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,12 @@ def _usable_in(run: Run, units: Iterable[Unit]) -> dict[Unit, Result]:
         return {}
     results = results_in(run, units)
     return {unit: result for unit, result in results.items() if result["data"] == unit.data()}
+
+
+def _found(look_up: Callable[[Unit], Result | None], units: Iterable[Unit]) -> dict[Unit, Result]:
+    """The result of each unit for which `look_up` has one."""
+    results = {unit: look_up(unit) for unit in units}
+    return {unit: result for unit, result in results.items() if result is not None}
 
 
 def unrecorded(units: Iterable[Unit]) -> list[Unit]:
@@ -96,7 +102,8 @@ class _Draft:
             self._canary = old.canary  # if it were renewed each time, small changes could add up
         else:
             self._canary = canaries.of(experiment)
-        self._borrow(canaries, discredited=old.units if old and self.replaces_stale else [])
+        discredited = old.units if old and self.replaces_stale else []
+        self._borrow(canaries, discredited)
 
     def _refuse_to_drop_units_of(self, old: Run) -> None:
         lost = len(old.units) - len(results_in(old, self.units))
@@ -122,7 +129,7 @@ class _Draft:
         """The units that have no result yet."""
         return [unit for unit in self.units if unit not in self.results]
 
-    def news_in(self, found: Mapping[Unit, Result]) -> dict[Unit, Result]:
+    def additions_from(self, found: Mapping[Unit, Result]) -> dict[Unit, Result]:
         """Those of the results that belong in this record, and that it does not have already."""
         ours = [unit for unit in self.units if unit in found]
         return {unit: found[unit] for unit in ours if found[unit] != self.results.get(unit)}
@@ -174,13 +181,12 @@ def _vet_cache(draft: _Draft, cache: store.Cache) -> None:
         for unit in draft.units:
             cache.forget(unit)
         return
-    cached = {unit: result for unit in draft.units if (result := cache.get(unit))}
-    news = draft.news_in(cached)
-    if not news:
+    additions = draft.additions_from(_found(cache.get, draft.units))
+    if not additions:
         return
-    check = spot_check(news)
+    check = spot_check(additions)
     if check["differences"]:
-        for unit in news:
+        for unit in additions:
             cache.forget(unit)
     else:
         draft.checks.append(check)
@@ -195,17 +201,17 @@ def gather(
     With `drop`, a record may lose the units that its new parameters do not ask for.
     """
     units = [unit for parameters in experiments.values() for unit in parameters.units()]
-    finished = {unit: result for unit in units if (result := folder.read(unit))}
+    finished = _found(folder.read, units)
     canaries = Canaries()
     runs = []
     for experiment, parameters in experiments.items():
         paper = records.is_paper(experiment, preset)
         with locked(records.path_of(experiment, paper=paper)):
             draft = _Draft(experiment, parameters, canaries, paper=paper, drop=drop)
-            news = draft.news_in(finished)
-            if news:
-                draft.checks.append(_check_of_folder(folder, finished, like=news))
-                draft.results |= news
+            additions = draft.additions_from(finished)
+            if additions:
+                draft.checks.append(_check_of_folder(folder, finished, like=additions))
+                draft.results |= additions
             if not draft.results:
                 raise ValueError(
                     f"{folder.folder} has no unit of {experiment} with these parameters, from "

@@ -30,7 +30,8 @@ def stamp(experiment: str, canaries: Canaries, *, paper: bool = False) -> Run | 
         if not old.sealed:
             raise ValueError(f"{path} has been edited since it was written. Record it again.")
         stale = f"{path} is stale, so record it again"
-        for change in _changes_in_old_canary(old, canaries):
+        change = _change_in_old_canary(old, canaries)
+        if change:
             raise ValueError(f"{stale}: {change}")
         if not is_redefined(old):
             return None
@@ -46,15 +47,18 @@ def stamp(experiment: str, canaries: Canaries, *, paper: bool = False) -> Run | 
         return run
 
 
-def _changes_in_old_canary(run: Run, canaries: Canaries) -> Iterator[str]:
+def _change_in_old_canary(run: Run, canaries: Canaries) -> str | None:
     """Where today's code differs on the canary that a record holds, however that was defined."""
     kinds = dict.fromkeys(map(type, units_of(run.experiment)))
     for entry in run.canary:
         # An entry does not name its class, and two classes may have the same fields.
-        units = list(_units_with(entry["unit"], kinds))
-        first_changes = [next(canaries.changes(entry, unit, run), "") for unit in units]
-        if all(first_changes):
-            yield first_changes[0] if units else "the units of its canary no longer exist"
+        candidates = list(_units_with(entry["unit"], kinds))
+        if not candidates:
+            return "the units of its canary no longer exist"
+        changes = [canaries.first_change(entry, unit, run) for unit in candidates]
+        if all(changes):
+            return changes[0]
+    return None
 
 
 def _units_with(stored: Mapping[str, Any], kinds: Iterable[type[Unit]]) -> Iterator[Unit]:

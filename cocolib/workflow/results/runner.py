@@ -1,6 +1,5 @@
 """Run an experiment's units, resuming from the cache and saying how far it has got."""
 
-import argparse
 import functools
 import math
 import tempfile
@@ -83,15 +82,3 @@ def exit_status(command: Callable[[], None]) -> int:
         say("Interrupted. Finished work is kept, and the same command resumes.")
         return 130
     return 0
-
-
-def add_overrides(parser: argparse.ArgumentParser) -> None:
-    """Give a command papermill's ``-p NAME VALUE``."""
-    parser.add_argument(
-        "-p",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("NAME", "VALUE"),
-        help="override one of the preset's parameters",
-    )

@@ -17,6 +17,7 @@ from cocolib.core.devices import resolve_device
 from cocolib.core.progress import Progress, say
 from cocolib.workflow import unlisted
 from cocolib.workflow.base import Unit, one_run
+from cocolib.workflow.cli import add_overrides
 from cocolib.workflow.results import recording, runner, store
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS, resolve
 
@@ -142,7 +143,8 @@ def _compute(options: argparse.Namespace) -> None:
         list(runner.run(units, device, cache))
     else:
         side_by_side(units, device, cache, jobs=jobs, deadline=deadline)
-    say(f"{sum(cache.read(unit) is not None for unit in units)} units are in {options.out}.")
+    finished = sum(cache.read(unit) is not None for unit in units)
+    say(f"{finished} units are in {options.out}.")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -158,6 +160,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="units to run at once")
     parser.add_argument("--minutes", type=float, default=math.inf, metavar="M", help="then stop")
     parser.add_argument("--missing", action="store_true", help="skip units that a record holds")
-    runner.add_overrides(parser)
+    add_overrides(parser)
     options = parser.parse_args(arguments)
     return runner.exit_status(lambda: _compute(options))

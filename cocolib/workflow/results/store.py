@@ -32,6 +32,7 @@ FORMAT = 1
 
 PACKAGE = Path(cocolib.__file__).parent
 Result = dict[str, Any]
+"""A finished unit as it is stored: its identity, its provenance and its rows."""
 
 
 def _digest(content: bytes, digits: int = 16) -> str:
@@ -41,7 +42,8 @@ def _digest(content: bytes, digits: int = 16) -> str:
 def _module(name: str) -> ModuleSpec:
     """The module with this dotted name, or else the one that has it as an attribute."""
     with contextlib.suppress(ImportError):
-        if (spec := importlib.util.find_spec(name)) and spec.origin:
+        spec = importlib.util.find_spec(name)
+        if spec and spec.origin:
             return spec
     parent, _, attribute = name.rpartition(".")
     with contextlib.suppress(ImportError):
@@ -199,7 +201,9 @@ class Cache:
             rows = result["rows"]
         except (OSError, ValueError, LookupError, AttributeError, TypeError):
             return None
-        return result if version == FORMAT and rows and is_result_of(unit, result) else None
+        if version != FORMAT or not rows:
+            return None
+        return result if is_result_of(unit, result) else None
 
     def forget(self, unit: Unit) -> None:
         """Delete the unit's result and its checkpoint."""

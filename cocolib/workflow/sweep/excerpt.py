@@ -4,36 +4,50 @@ The rest is the same at every point. That is the prose, which is about the recor
 demonstrations, verdicts, checks and exercises.
 """
 
-import re
+import ast
+import re  # UNCONVERTED
 from collections.abc import Sequence
 
 from nbformat.v4 import new_markdown_cell
 
 from cocolib.workflow.jupyter.cells import Cell, tags
 
-ENVIRONMENT = {"COCOLIB_OWN_RUN_ONLY": "1"}
-"""With this, a chapter's results leave out the recorded runs."""
-
-_RUNS = re.compile(r"\.results\(|\.run\(\)")
-_DRAWS_OWN_RUN = re.compile(
-    r"\bin results\b(?!\.)|\bresults\.(own|unfolded)\b"
-    r"|show\.opening\(|\bin shown:|= shown\[-1\]"  # UNCONVERTED
-)
+_RESULTS = "results"  # the variable in which a chapter keeps what `show.results` gives
+_ONLY_RECORDS = "records", "largest"  # the attributes of it that leave out the chapter's own run
 _INTRODUCTION = "This is one point of a sweep. It shows its own run, and the chapter has the rest."
+_OLD_FORMS = re.compile(r"\.run\(\)|show\.opening\(|\bin shown:|= shown\[-1\]")  # UNCONVERTED
+
+
+def _is_results(node: ast.AST) -> bool:
+    return isinstance(node, ast.Name) and node.id == _RESULTS
+
+
+def _is_only_records(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Attribute):
+        return False
+    return _is_results(node.value) and node.attr in _ONLY_RECORDS
+
+
+def _concerns_own_run(cell: Cell) -> bool:
+    """Whether a cell sets ``results``, or uses it for anything but the records."""
+    if _OLD_FORMS.search(cell.source):  # UNCONVERTED
+        return True  # UNCONVERTED
+    nodes = list(ast.walk(ast.parse(cell.source)))
+    return sum(map(_is_results, nodes)) > sum(map(_is_only_records, nodes))
 
 
 def cells(chapter: Sequence[Cell]) -> list[Cell]:
-    """The chapter's title, its code up to the run, and the later cells that draw that run.
+    """The chapter's title, its code up to ``results``, and the later cells that use its own run.
 
-    Such a cell loops over ``results``, or reads ``results.own`` or ``results.unfolded``. A chapter
-    that has none, such as the report on a network, is all about its own run, and keeps its code.
+    A chapter with no such variable, as the report on a network has none, keeps all its code.
     """
     title = chapter[0].source.partition("\n")[0]
     heading = new_markdown_cell(f"{title}\n\n{_INTRODUCTION}")
     code = [cell for cell in chapter if cell.cell_type == "code"]
     code = [cell for cell in code if not tags(cell) & {"check", "solution"}]
-    if not any(_DRAWS_OWN_RUN.search(cell.source) for cell in code):
+
+    places = [place for place, cell in enumerate(code) if _concerns_own_run(cell)]
+    if not places:
         return [heading, *code]
-    after_run = 1 + next(index for index, cell in enumerate(code) if _RUNS.search(cell.source))
-    later = [cell for cell in code[after_run:] if _DRAWS_OWN_RUN.search(cell.source)]
-    return [heading, *code[:after_run], *later]
+    setup = code[: places[0]]
+    return [heading, *setup, *(code[place] for place in places)]

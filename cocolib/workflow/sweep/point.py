@@ -6,6 +6,7 @@ from pathlib import Path
 from cocolib.workflow.base import one_run
 from cocolib.workflow.jupyter import notebooks
 from cocolib.workflow.ownership import Folder
+from cocolib.workflow.report.destination import DESTINATION_VARIABLE, Destination
 from cocolib.workflow.results import store
 from cocolib.workflow.sweep import excerpt, sweepfolder
 from cocolib.workflow.sweep.sweepfolder import LOG, NOTEBOOK, OUTDATED, RESULT, UNITS, Point
@@ -26,7 +27,7 @@ def _execute(
         name=NOTEBOOK,
         name_on_failure=NOTEBOOK,
         log=log,
-        environment={**excerpt.ENVIRONMENT, **(environment or {})},
+        environment={DESTINATION_VARIABLE: Destination.SWEEP.value, **(environment or {})},
         select=excerpt.cells,
     )
     with one_run():

@@ -61,7 +61,8 @@ def _array_limit() -> int:
     """The most jobs that the site allows in one array. If it allows no arrays, 1."""
     site = subprocess.getoutput("scontrol show config")
     limits = re.findall(r"(?:MaxArraySize|max_array_tasks) *= *(\d+)", site)
-    return max(1, min([_LARGEST_ARRAY, *map(int, limits)]))
+    strictest = min([_LARGEST_ARRAY, *map(int, limits)])
+    return max(1, strictest)
 
 
 def _queued(array: str) -> set[str]:
@@ -103,12 +104,12 @@ class _Job:
         if sweepfolder.finished(folder, self.point):
             return ""
         # Slurm's word comes first: when it ends a job, the chapter only sees its kernel die.
-        said = self.handle.stderr() or ""
-        if "TIME LIMIT" in said or "timed-out" in said:
+        log = self.handle.stderr() or ""
+        if "TIME LIMIT" in log or "timed-out" in log:
             return f"job {self.handle.job_id} ran out of time; raise `time` under `slurm:`"
-        if self.failure.exists() and "CANCELLED" not in said:
+        if self.failure.exists() and "CANCELLED" not in log:
             return self.failure.read_text("utf-8")
-        if "error" in said.lower() or self.polls_since_it_ended > _SLOW_FOLDER_POLLS:
+        if "error" in log.lower() or self.polls_since_it_ended > _SLOW_FOLDER_POLLS:
             return f"job {self.handle.job_id} died; see {self.handle.paths.stderr}"
         return None
 

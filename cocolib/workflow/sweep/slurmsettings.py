@@ -22,6 +22,7 @@ _COUNTS_OF_TASKS = (
 
 
 def _word(text: str, name: str) -> str:
+    """Text that can stand in a job's script without quotes."""
     if not re.fullmatch(r"[\w.,:@-]+", text):
         raise ValueError(f"{name} may hold only letters, digits and . , : @ - _; got {text!r}")
     return text
@@ -49,6 +50,7 @@ def _minutes(text: str, name: str) -> int:
 
 
 def _memory(text: str, name: str) -> str:
+    """An amount of memory. A small bare number was surely meant as gigabytes, and is refused."""
     if text.isdecimal() and 0 < int(text) < _LEAST_MEGABYTES:
         raise ValueError(f"Slurm reads {name} {text} as megabytes. Give a unit, as in {text}G.")
     return _word(text, name)

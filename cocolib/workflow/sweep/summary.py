@@ -30,8 +30,11 @@ def _table(name: str, subject: str, rows: pd.DataFrame, shown: pd.DataFrame, ite
     constant = [column for column in settings if settings[column].nunique() == 1]
     text = settings.drop(columns=constant).assign(value=cells.estimates(shown))
     stated = [f"{column} = {settings[column].iloc[0]}" for column in constant if column != "kind"]
-    sentences = [f"{subject}.", f"In every row, {', '.join(stated)}." if stated else ""]
-    caption = " ".join(filter(None, [*sentences, cells.key(shown, _ERRORS_OVER)]))
+    sentences = [f"{subject}."]
+    if stated:
+        sentences.append(f"In every row, {', '.join(stated)}.")
+    sentences.append(cells.key(shown, _ERRORS_OVER))
+    caption = " ".join(sentences).strip()
     source = latex.table(latex.tabular(text), caption, item)
     facts = Facts("table", caption, origin=Origin.THIS_RUN.value, item=item)
     return Entry(name, facts, {"csv": _csv(rows), "tex": source.encode()})
@@ -45,7 +48,8 @@ def _summary(folder: Path, name: str, chapter: str, axes: Sequence[str]) -> list
     for column in results.columns.intersection(_SUBJECTS).difference(summary.settings):
         if results[column].nunique() == 1:
             common[column] = results[column].iloc[0]
-    rows = summary.rows.assign(**common)[[*common, *summary.rows]]
+    rows = summary.rows.rename(columns={"source": "unit_source"})  # a setting may have that name
+    rows = rows.assign(**common)[[*common, *rows]]
     subject = f"The {summary.label}, over a sweep of {chapter}"
     picture = overview.draw(results, chapter, axes)
     pictures = {kind: rendering.file(picture, kind) for kind in ("svg", "pdf")}

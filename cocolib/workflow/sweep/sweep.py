@@ -18,6 +18,7 @@ _START_SECONDS = 2  # for a kernel, and the point's figures
 
 
 def _announce(left: Sequence[Point], total: int) -> None:
+    """Say how many points are left to run, and how long they will take."""
     line = f"{len(left)} of {total} points to run."
     if left:
         units = {unit for point in left for unit in point.parameters.units()}
@@ -27,6 +28,7 @@ def _announce(left: Sequence[Point], total: int) -> None:
 
 
 def _run_here(folder: Path, points: Sequence[Point], at_once: int) -> slurm.Endings:
+    """Run the points on this machine, up to `at_once` at a time."""
     at_once = min(at_once, len(points))
     slots = jobs.shares_here(at_once, {point.parameters.device for point in points})
     if len(slots) < at_once:
@@ -39,9 +41,12 @@ def _follow(endings: slurm.Endings, plan: sweepfile.Sweep, total: int) -> list[s
     failures = []
     with contextlib.closing(endings):
         for count, (point, fault) in enumerate(endings, 1):
-            say(f"{count} of {total} {'FAILED' if fault else 'done'}: {plan.describe(point)}")
+            name = plan.describe(point)
+            outcome = "FAILED" if fault else "done"
+            say(f"{count} of {total} {outcome}: {name}")
             if fault:
-                failures.append(f"  {plan.describe(point)}: {str(fault).splitlines()[0]}")
+                cause = str(fault).splitlines()[0]
+                failures.append(f"  {name}: {cause}")
     return failures
 
 

@@ -70,6 +70,7 @@ def _file_in(text: str) -> str:
 
 
 def _may_be_path(text: str) -> bool:
+    """Whether a text could name a file. A number never does, nor does a name of ours."""
     has_a_letter = re.search(r"[^\W\d]", text) is not None
     return has_a_letter and text.lower() not in _NEVER_PATHS
 
@@ -123,7 +124,31 @@ def _axis(
     return settings
 
 
+def _axes(
+    file: YamlFile, top: Mapping[str, yaml.Node], kinds: Mapping[str, Any]
+) -> tuple[list[list[_Setting]], list[str]]:
+    """The values of each parameter that the file sets, and the names of those under ``grid:``."""
+    preset = {"preset": top["preset"]} if "preset" in top else {}
+    fixed = file.section(top.get("fixed"), "parameter", kinds, arguments=True)
+    grid = file.section(top.get("grid"), "parameter", kinds, arguments=True)
+
+    axes: dict[str, list[_Setting]] = {}
+    for section in (preset, fixed, grid):
+        for name, node in section.items():
+            with file.at(line_of(node)):
+                if name in axes:
+                    raise ValueError(f"{name} is given twice")
+            axes[name] = _axis(file, name, node, kinds, varied=section is grid)
+
+    size = math.prod(map(len, axes.values()))
+    with file.at(line_of(top.get("grid"))):
+        if size > MOST_POINTS:
+            raise ValueError(f"the grid has {size:,} points, and the limit is {MOST_POINTS:,}")
+    return list(axes.values()), list(grid)
+
+
 def _chapter(file: YamlFile, node: yaml.Node | None) -> str:
+    """The full name of the chapter that the file names, which must run an experiment."""
     chapters = notebooks.chapters()
     runnable = {name: path for name, path in chapters.items() if path.stem in EXPERIMENTS}
     with file.at(line_of(node)):
@@ -143,6 +168,7 @@ def _kinds(chapter: str, *, elsewhere: bool) -> dict[str, Any]:
 
 
 def _slurm(file: YamlFile, section: yaml.Node | None) -> dict[str, Any]:
+    """The checked settings under ``slurm:``."""
     settings = {}
     for name, node in file.section(section, "Slurm setting", slurmsettings.KINDS).items():
         with file.at(line_of(node)):
@@ -215,20 +241,7 @@ def load(path: Path, *, elsewhere: bool = False) -> Sweep:
     top = file.section(file.root, "section", _SECTIONS)
     chapter = _chapter(file, top.get("chapter"))
     kinds = _kinds(chapter, elsewhere=elsewhere)
-    preset = {"preset": top["preset"]} if "preset" in top else {}
-    fixed = file.section(top.get("fixed"), "parameter", kinds, arguments=True)
-    grid = file.section(top.get("grid"), "parameter", kinds, arguments=True)
-    axes: dict[str, list[_Setting]] = {}
-    for section in (preset, fixed, grid):
-        for name, node in section.items():
-            with file.at(line_of(node)):
-                if name in axes:
-                    raise ValueError(f"{name} is given twice")
-            axes[name] = _axis(file, name, node, kinds, varied=section is grid)
-    size = math.prod(map(len, axes.values()))
-    with file.at(line_of(top.get("grid"))):
-        if size > MOST_POINTS:
-            raise ValueError(f"the grid has {size:,} points, and the limit is {MOST_POINTS:,}")
+    axes, varied = _axes(file, top, kinds)
     slurm = _slurm(file, top.get("slurm"))
-    points = _points(file, chapter, list(axes.values()), elsewhere=elsewhere)
-    return Sweep(points, list(grid), slurm)
+    points = _points(file, chapter, axes, elsewhere=elsewhere)
+    return Sweep(points, varied, slurm)

@@ -102,14 +102,14 @@ def finished(folder: Path, point: Point) -> bool:
     result = _result(place(folder, point) / RESULT)
     if result is None:
         return False
-    wanted = [store.identity(unit) for unit in point.parameters.units()]
-    if len(wanted) != len(result["units"]):
+    units = point.parameters.units()
+    if len(units) != len(result["units"]):
         return False
-    pairs = zip(wanted, result["units"], strict=True)
-    return all(identity.items() <= unit.items() for identity, unit in pairs)
+    return all(map(store.is_result_of, units, result["units"]))
 
 
 def _provenance(unit: store.Result) -> dict[str, Any]:
+    """The table's columns on where and how a unit ran."""
     columns = {key: unit[key] for key in ("data", "code", "commit", "date", "seconds")}
     columns["hardware"] = unit["device"]
     if "backend" in unit:
@@ -151,6 +151,7 @@ def rows_of(name: str, result: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _table(results: Iterable[Path]) -> pd.DataFrame:
+    """The rows of the points whose results are in these files."""
     rows: list[dict[str, Any]] = []
     for path in sorted(results):
         result = _result(path)
@@ -161,6 +162,7 @@ def _table(results: Iterable[Path]) -> pd.DataFrame:
 
 
 def _results(folder: Path) -> list[Path]:
+    """The file of each finished point. A folder that is not named like a point is the user's."""
     return list(folder.glob(f"points/{'[0-9a-f]' * _NAME_LENGTH}/{RESULT}"))
 
 

@@ -134,6 +134,7 @@ def _items(nodes: list[yaml.Node]) -> list[Scalar]:
 
 
 def _is_open_call(value: Scalar) -> bool:
+    """Whether a value is the start of a call that YAML has cut, as ``rotation(0`` is."""
     return not value.quoted and value.text.count("(") > value.text.count(")")
 
 
@@ -160,7 +161,10 @@ def alternatives(node: yaml.Node) -> list[Value]:
     if not node.value:
         raise ValueError("the list is empty; give at least one value")
     values: list[Value] = []
-    runs = itertools.groupby(node.value, lambda item: isinstance(item, yaml.SequenceNode))
-    for are_lists, items in runs:
-        values += map(value_of, items) if are_lists else _items(list(items))
+    groups = itertools.groupby(node.value, lambda item: isinstance(item, yaml.SequenceNode))
+    for are_lists, nodes in groups:
+        if are_lists:
+            values += map(value_of, nodes)
+        else:
+            values += _items(list(nodes))
     return values
