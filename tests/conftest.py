@@ -61,7 +61,8 @@ def as_networks():
 @pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
         pytest.skip("needs Chromium")
     as_root = hasattr(os, "geteuid") and os.geteuid() == 0
     with playwright.sync_playwright() as driver:

@@ -16,7 +16,7 @@ from cocolib.workflow.results import records
 from cocolib.workflow.results.records import SOURCE
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
-LAST_CHAPTER = "      - file: book/certificates/best\n"
+NEIGHBOUR = "      - file: book/certificates/best\n"
 
 
 def blocks_of_the_example():
@@ -43,7 +43,8 @@ def clone(tmp_path_factory):
     notebook = new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
     nbformat.write(notebook, clone / "book/certificates/coins.ipynb")
     contents = (SOURCE / "_toc.yml").read_text(encoding="utf-8")
-    contents = contents.replace(LAST_CHAPTER, LAST_CHAPTER + line)
+    assert "\n" + NEIGHBOUR in contents
+    contents = contents.replace(NEIGHBOUR, line + NEIGHBOUR)
     (clone / "_toc.yml").write_text(contents, encoding="utf-8")
 
     environment = os.environ | {"PYTHONPATH": str(clone)}

@@ -21,4 +21,5 @@ def test_an_environment_from_too_old_a_python_is_made_again(tmp_path):
     for python, works in ("old", False), ("new", True):
         command = ["make", "CONDA=", f"PYTHON=./{python}", ".venv/ready"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True)
-        assert (done.returncode == 0) == (tmp_path / ".venv/ready").exists() == works
+        assert (done.returncode == 0) == works
+        assert (tmp_path / ".venv/ready").exists() == works

@@ -45,7 +45,8 @@ def test_a_recipe_with_the_published_choices_is_the_published_run():
 
 
 def test_it_takes_the_steps_of_a_plain_loop_on_its_own_standardisation():
-    data, model = colours(40), network()
+    data = colours(40)
+    model = network()
     first = {name: value.clone() for name, value in model.state_dict().items()}
     done = train(SHORT, data, colours(9), recipe=replace(ADAM, factory=lambda: model))
     sample = training_set(data, SHORT, seed=0, classes=3)
@@ -74,7 +75,8 @@ def test_it_resumes_with_dropout_and_augmentation_and_refuses_another_recipe(tmp
         factory=lambda: nn.Sequential(nn.Dropout(), network()),
         augment=cc.transforms.Rotation(0, 20, fill=0.5),
     )
-    given, path = (SHORT, colours(40), colours(9)), tmp_path / "run.pt"
+    given = SHORT, colours(40), colours(9)
+    path = tmp_path / "run.pt"
     with pytest.raises(KeyboardInterrupt):
         train(*given, recipe=recipe, checkpoint=path, report=stop)
     assert train(*given, recipe=recipe, checkpoint=path).log == train(*given, recipe=recipe).log
@@ -102,8 +104,11 @@ def test_a_chapter_draws_what_applies_and_says_what_did_not_fit(monkeypatch):
     assert all(label.startswith("Recorded") for label, _ in drawing.runs(run, "random_labels"))
     picture, caption = drawn[-1]
     titles = {panel.get_title() for panel in picture.axes}
-    assert "path norm" in titles and "guaranteed gap" not in titles
-    assert "did not fit" in caption and "width" not in caption and "cross-entropy" in caption
+    assert "path norm" in titles
+    assert "guaranteed gap" not in titles
+    assert "did not fit" in caption
+    assert "width" not in caption
+    assert "cross-entropy" in caption
     run.units[:] = run.units[:1]
     run.units[0]["rows"][0]["train_error"] = 0
     assert not summaries.unfitted(run)

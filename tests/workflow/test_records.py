@@ -7,6 +7,7 @@ import pytest
 from cocolib.experiments.cocomplexity import generators
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.cli import main
+from cocolib.workflow.report import claims
 from cocolib.workflow.results import records, renewal, spot_checks, store
 from cocolib.workflow.results.canaries import Canaries
 from cocolib.workflow.results.parameters import EXPERIMENTS, resolve
@@ -14,20 +15,38 @@ from cocolib.workflow.results.parameters import EXPERIMENTS, resolve
 TINY = {"preset": "smoke", "dimensions": 2, "fits": "logistic", "record": True}  # four units
 
 
-@pytest.mark.parametrize("experiment", [name for name in EXPERIMENTS if name != "report"])
-def test_the_books_record_is_whole_and_not_stale(experiment, canaries):
+RECORDED = [name for name in EXPERIMENTS if name != "report"]
+
+
+def claims_on(experiment):
+    """The names of the claims whose verdicts rest on this experiment's records."""
+    return [
+        claim.name
+        for claim in claims.all_claims()
+        if any(run.experiment == experiment for run in claim.judge().records)
+    ]
+
+
+@pytest.mark.parametrize("experiment", RECORDED)
+def test_the_books_record_is_whole(experiment):
     record = records.load(experiment)
-    assert record.units and not record.missing
-    for run in filter(None, [record, records.load(experiment, paper=True)]):
+    assert record.units
+    assert not record.missing
+
+
+@pytest.mark.parametrize("experiment", RECORDED)
+def test_the_books_records_are_sealed_and_fresh(experiment, canaries):
+    for run in filter(None, [records.load(experiment), records.load(experiment, paper=True)]):
         assert run.sealed
-        assert canaries.why_stale(run) is None
+        assert canaries.why_stale(run) is None, f"These claims rest on it: {claims_on(experiment)}"
 
 
 @pytest.fixture
 def record(tmp_path, monkeypatch):
     """Record a tiny run, as if on a new machine. Returns how many of its units it computed."""
     monkeypatch.setenv("COCOLIB_RESULTS", str(tmp_path))
-    compute, caches = store.compute, iter(range(99))
+    compute = store.compute
+    caches = iter(range(99))
 
     def run(stop_after=99, **given):
         done = []
@@ -64,7 +83,8 @@ def test_a_record_grows_a_unit_at_a_time_and_resumes_anywhere(record):
 
 
 def test_only_the_flag_writes_a_record_and_only_a_record_run_reads_one(record):
-    assert record(record="false") == 4 and records.load("generators") is None
+    assert record(record="false") == 4
+    assert records.load("generators") is None
     assert [record(), record(), record(record=False)] == [4, 0, 4]
 
 
@@ -81,10 +101,12 @@ def test_units_are_dropped_on_request_and_the_others_kept(record, tmp_path):
     before = records.load("generators").units
     given = ["-p", "dimensions", "2", "-p", "fits", "logistic", "-p", "m", "20"]
     command = ["record", "generators", "--from", str(tmp_path), "--preset", "smoke", *given]
-    assert main(command) != 0 and records.load("generators").units == before
+    assert main(command) != 0
+    assert records.load("generators").units == before
     assert main([*command, "--drop"]) == 0
     after = records.load("generators")
-    assert after.sealed and after.units == [unit for unit in before if unit["unit"]["m"] == 20]
+    assert after.sealed
+    assert after.units == [unit for unit in before if unit["unit"]["m"] == 20]
     assert 0 < len(after.units) < len(before)
 
 
@@ -129,7 +151,8 @@ def test_cached_numbers_are_recorded_after_one_is_checked(record, tmp_path):
     record(record=False, cache=tmp_path / "kept")
     assert record(cache=tmp_path / "kept") == 1
     (check,) = records.load("generators").checks
-    assert check["recorded"] == check["recomputed"] and check["compared"] == "its rows"
+    assert check["recorded"] == check["recomputed"]
+    assert check["compared"] == "its rows"
 
 
 def test_a_fresh_record_keeps_its_canary_so_that_small_changes_cannot_add_up(record):
@@ -219,7 +242,8 @@ def test_a_long_training_run_is_checked_by_its_first_epoch(monkeypatch):
     (unit,) = resolve("tight", "smoke", {}).units()
     result = store.compute(unit, "cpu")
     found = spot_checks.spot_check({unit: result})
-    assert found["compared"] == "its first epoch" and not found["differences"]
+    assert found["compared"] == "its first epoch"
+    assert not found["differences"]
     result["rows"][0]["log"]["rho"][0] *= 1.05
     assert "rho" in spot_checks.spot_check({unit: result})["differences"][0]
 
@@ -228,8 +252,10 @@ def test_the_paper_preset_has_a_record_of_its_own(tmp_path, monkeypatch):
     monkeypatch.setenv("COCOLIB_RESULTS", str(tmp_path))
     tiny = {"dataset": "mnist-sample", "size": 20, "epochs": 2, "width": 1, "record": True}
     run = Chapter({"preset": "paper", "device": "cpu"} | tiny, "tight").run()
-    assert records.load("tight") is None and records.load("tight", paper=True).units == run.units
-    assert run.log.epoch.tolist() == [1, 2] and "reduced" in run.size
+    assert records.load("tight") is None
+    assert records.load("tight", paper=True).units == run.units
+    assert run.log.epoch.tolist() == [1, 2]
+    assert "reduced" in run.size
 
 
 def test_two_runs_cannot_write_one_record(record, tmp_path):

@@ -23,8 +23,10 @@ def test_a_small_array_limit_an_outer_job_a_filter_and_a_slow_folder(
     cluster, tmp_path, monkeypatch, capsys
 ):
     (tmp_path / "s.yaml").write_text(SWEEP)
-    plan, looks = sweepfile.load(tmp_path / "s.yaml"), Counter()
-    (python := tmp_path / "python").write_text(f'#!/bin/sh\nenv > "{tmp_path}/env.$SLURM_JOB_ID"')
+    plan = sweepfile.load(tmp_path / "s.yaml")
+    looks = Counter()
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nenv > "{tmp_path}/env.$SLURM_JOB_ID"')
     python.chmod(0o755)
     outer = {"SLURM_JOB_ID": "99", "SLURM_MEM_PER_CPU": "7", "SLURM_CPU_BIND": "mask_cpu:0x100"}
     habits = {"SQUEUE_STATES": "FAILED", "SBATCH_PARTITION": "absent", "SBATCH_NETWORK": "kept"}
@@ -32,6 +34,7 @@ def test_a_small_array_limit_an_outer_job_a_filter_and_a_slow_folder(
         monkeypatch.setenv(name, value)
 
     def finished(folder, point):
+        """As on a slow shared folder, a job's result shows only at the fourth look."""
         assert len(list(tmp_path.glob("env.*"))) > point.given["seed"] // 2 * 2
         looks[point.name] += 1
         return looks[point.name] > 3
@@ -43,11 +46,15 @@ def test_a_small_array_limit_an_outer_job_a_filter_and_a_slow_folder(
     assert ended == {point.name: "" for point in plan.points}
     assert [line.split()[1] for line in capsys.readouterr().err.splitlines()] == ["2", "1"]
     seen = [path.read_text() for path in tmp_path.glob("env.*")]
-    assert len(seen) == 3 and (outer | habits).items() <= os.environ.items()
+    assert len(seen) == 3
+    assert (outer | habits).items() <= os.environ.items()
     for text in seen:
-        assert "SLURM_JOB_NAME=a b" in text and "=kept" in text and "MEM_PER_CPU" not in text
+        assert "SLURM_JOB_NAME=a b" in text
+        assert "=kept" in text
+        assert "MEM_PER_CPU" not in text
     script = next(tmp_path.glob("slurm/*/*.sh")).read_text()
-    assert "--constraint='fast|fast'" in script and "wckey" not in script
+    assert "--constraint='fast|fast'" in script
+    assert "wckey" not in script
 
 
 def test_a_point_starts_once_in_a_job_that_has_room_for_two_tasks(cluster, tmp_path, monkeypatch):

@@ -1,10 +1,11 @@
 """The runner that needs no Jupyter, and the command that turns its folder into records."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
-import time
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -24,30 +25,41 @@ def rows(folder):
     return {path.name: json.loads(path.read_text())["rows"] for path in folder.glob("*.json")}
 
 
-def test_two_jobs_stopped_in_time_and_resumed_give_a_serial_runs_numbers(tmp_path):
-    def run(folder, *options):
-        command = [sys.executable, "-m", "cocolib.experiments", "noise", "tight", *SMOKE, *options]
-        command += ["-p", "epochs", "60", "--out", tmp_path / folder]
-        environment = os.environ | {"OMP_NUM_THREADS": "1"}
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-        return done.stderr
+LONGER = ["noise", "tight", *SMOKE, "-p", "epochs", "12"]  # four units
 
-    assert "Time is up, with 4 units left" in run("both", "--jobs", "2", "--minutes", "1e-5")
-    unit, cache = (
-        resolve("noise", "smoke", {"epochs": 60}).units()[1],
-        store.Cache(tmp_path / "both"),
-    )
-    threads, clock = torch.get_num_threads(), iter(range(1000))
-    with pytest.MonkeyPatch.context() as patch:  # a clock that runs out in the middle of a run
-        patch.setattr(standalone, "time", type(time)("clock"))
-        standalone.time.time = lambda: next(clock)
-        torch.set_num_threads(1)
-        standalone.side_by_side([unit], "cpu", cache, jobs=1, deadline=40)
-        torch.set_num_threads(threads)
-    assert 0 < len(torch.load(cache.checkpoint(unit))["log"]) < 60 and not rows(cache.folder)
-    run("both", "--jobs", "2")
-    run("serial")
-    assert len(rows(tmp_path / "serial")) == 4 and rows(cache.folder) == rows(tmp_path / "serial")
+
+@pytest.fixture
+def one_thread():
+    """Another number of threads would change the rounding."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def test_no_unit_starts_once_the_time_is_up(tmp_path, capsys):
+    assert standalone.main([*LONGER, "--minutes", "1e-9", "--out", str(tmp_path)]) == 0
+    assert "Time is up, with 4 units left" in capsys.readouterr().err
+
+
+def test_two_jobs_that_resume_a_stopped_run_give_a_serial_runs_numbers(
+    tmp_path, monkeypatch, one_thread
+):
+    unit = resolve("noise", "smoke", {"epochs": 12}).units()[1]
+    cache = store.Cache(tmp_path / "resumed")
+    with monkeypatch.context() as patch:  # a clock that runs out in the middle of the run
+        patch.setattr(standalone, "time", SimpleNamespace(time=itertools.count().__next__))
+        standalone.side_by_side([unit], "cpu", cache, jobs=1, deadline=8)
+    assert 0 < len(torch.load(cache.checkpoint(unit))["log"]) < 12
+    assert not rows(cache.folder)
+
+    command = [sys.executable, "-m", "cocolib.experiments", *LONGER, "--jobs", "2"]
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    subprocess.run([*command, "--out", cache.folder], env=environment, check=True)
+    assert standalone.main([*LONGER, "--out", str(tmp_path / "serial")]) == 0
+
+    assert len(rows(cache.folder)) == 4
+    assert rows(cache.folder) == rows(tmp_path / "serial")
 
 
 def test_shared_runs_are_trained_once_and_the_ends_of_a_grid_go_first():
@@ -71,7 +83,8 @@ def test_a_folder_becomes_records_that_share_their_runs(tmp_path, monkeypatch, c
     assert standalone.main(["ranking", "--missing", "--out", second, *SMOKE]) == 0
     assert len(rows(tmp_path / "second")) == 3
     assert cli.main(["record", "ranking", "noise", "--from", second, *SMOKE]) == 0
-    assert len(records.load("ranking").units) == 6 and records.load("noise").units == part.units
+    assert len(records.load("ranking").units) == 6
+    assert records.load("noise").units == part.units
 
 
 def test_a_folder_whose_numbers_do_not_come_out_again_is_refused_and_kept(tmp_path, monkeypatch):
@@ -82,7 +95,8 @@ def test_a_folder_whose_numbers_do_not_come_out_again_is_refused_and_kept(tmp_pa
     content["rows"][0]["rho"] *= 1.1
     path.write_text(json.dumps(content))
     assert cli.main(["record", "tight", "--from", str(tmp_path), *SMOKE]) == 1
-    assert records.load("tight") is None and path.exists()
+    assert records.load("tight") is None
+    assert path.exists()
 
 
 def test_units_that_would_join_a_fresh_record_are_checked_too(tmp_path, monkeypatch):

@@ -13,32 +13,37 @@ from cocolib.workflow.results import store
 TINY = {"preset": "smoke", "architectures": "mlp", "transforms": "scale"}
 
 
-def command(out, *overrides):
-    options = [word for pair in [*TINY.items(), *overrides][1:] for word in ("-p", *map(str, pair))]
-    run = "-m", "cocolib.experiments", "invariance", "--preset", "smoke", "--out", str(out)
-    return [sys.executable, *run, *options]
+def command(out, **overrides):
+    """The command that computes the tiny run's units into a folder."""
+    words = [sys.executable, "-m", "cocolib.experiments", "invariance", "--out", str(out)]
+    for name, value in (TINY | overrides).items():
+        words += ["--preset", value] if name == "preset" else ["-p", name, str(value)]
+    return words
 
 
 def rows(folder):
     return {path.name: json.loads(path.read_text())["rows"] for path in folder.glob("cell-*.json")}
 
 
-def test_a_killed_run_resumes_and_gives_the_same_numbers(tmp_path):
-    size = ("replicates", 12), ("n_networks", 100)
-    with subprocess.Popen(command(tmp_path / "killed", *size)) as process:
-        while len(rows(tmp_path / "killed")) < 4 and process.poll() is None:
+def test_a_killed_run_resumes_and_gives_the_same_numbers(tmp_path, capsys):
+    size = {"replicates": 12, "n_networks": 100}
+    killed = tmp_path / "killed"
+    with subprocess.Popen(command(killed, **size)) as process:
+        while len(rows(killed)) < 4 and process.poll() is None:
             time.sleep(0.01)
         process.kill()
-    kept = len(rows(tmp_path / "killed"))
-    resumed = subprocess.run(command(tmp_path / "killed", *size), capture_output=True, text=True)
-    assert 4 <= kept < 12 and f"{12 - kept} of 12 units to compute" in resumed.stderr
-    Chapter(TINY | dict(size) | {"cache": tmp_path / "alone"}, "invariance").run()
-    assert rows(tmp_path / "killed") == rows(tmp_path / "alone")
+    kept = len(rows(killed))
+    assert 4 <= kept < 12
+
+    Chapter(TINY | size | {"cache": killed}, "invariance").run()
+    assert f"{12 - kept} of 12 units to compute" in capsys.readouterr().err
+    Chapter(TINY | size | {"cache": tmp_path / "alone"}, "invariance").run()
+    assert rows(killed) == rows(tmp_path / "alone")
 
 
 def test_an_edit_to_the_library_is_never_answered_from_the_cache(tmp_path):
+    Chapter(TINY | {"cache": tmp_path / "units"}, "invariance").run()
     shutil.copytree(store.PACKAGE, tmp_path / "cocolib")
-    subprocess.run(command(tmp_path / "units"), cwd=tmp_path, check=True)
     source = tmp_path / "cocolib/data/transforms.py"
     source.write_text(source.read_text("utf-8").replace("(0.7, 1.2)", "(0.2, 0.3)"), "utf-8")
     subprocess.run(command(tmp_path / "units"), cwd=tmp_path, check=True)
@@ -52,7 +57,8 @@ def test_an_edit_to_the_data_is_never_answered_from_the_cache(tmp_path, digits):
         np.savez(tmp_path / "mine.npz", images=images, labels=digits.labels)
         run = Chapter(TINY | {"dataset": str(tmp_path / "mine.npz")}, "invariance").run()
         found.append(run.units[0])
-    assert found[0]["data"] != found[1]["data"] and found[0]["rows"] != found[1]["rows"]
+    assert found[0]["data"] != found[1]["data"]
+    assert found[0]["rows"] != found[1]["rows"]
 
 
 @pytest.mark.parametrize("module", ["cocolib.absent", "cocolib.experiments.absent", "absent"])

@@ -130,7 +130,8 @@ def test_options_that_ask_for_one_task_are_passed_on(tmp_path):
 
 @pytest.mark.parametrize("nothing", ["null", "~", "", "None"])
 def test_null_sets_nothing_in_any_section(tmp_path, nothing):
-    plain, text = load(tmp_path, "chapter: noise"), "chapter: noise\npreset: ?\n"
+    plain = load(tmp_path, "chapter: noise")
+    text = "chapter: noise\npreset: ?\n"
     for sections in "fixed: ?\ngrid: ?\nslurm: ?", "fixed:\n lr: ?\nslurm:\n qos: ?\n cpus: ?":
         assert load(tmp_path, (text + sections).replace("?", nothing)) == plain
 
