@@ -108,8 +108,17 @@ class Affine(Warp):
         height, width = images.shape[2:]
         half = torch.tensor([width / 2, height / 2, 1], dtype=torch.float64)
         on_grid = matrices * half / half[:2, None]  # from pixels to the grid's [-1, 1]
-        grid = F.affine_grid(on_grid.float(), list(images.shape), align_corners=False)
+        grid = _affine_grid(on_grid.float(), height, width)
         return resample(images, grid, levels, self.interpolation)
+
+
+def _affine_grid(matrices: Tensor, height: int, width: int) -> Tensor:
+    """What ``F.affine_grid`` gives, but faster, since all images share one list of pixels."""
+    identity = torch.eye(2, 3, dtype=matrices.dtype, device=matrices.device)
+    centres = F.affine_grid(identity[None], [1, 1, height, width], align_corners=False)
+    homogeneous = F.pad(centres.view(1, height * width, 2), (0, 1), value=1)
+    points = homogeneous.expand(len(matrices), -1, -1).bmm(matrices.mT)
+    return points.view(len(matrices), height, width, 2)
 
 
 class Rotation(Affine):
@@ -206,7 +215,7 @@ def in_parts(
     transform: Transform, pool: Tensor, parts: Sequence[Tensor], *, seed: int
 ) -> Generator[Tensor, None, None]:
     """What `apply` gives for the pool's examples with these indices, a part at a time."""
-    batches = (pool[part] for part in parts)
+    batches = (pool.index_select(0, part) for part in parts)
     yield from in_batches(transform, batches, sum(map(len, parts)), seed=seed)
 
 

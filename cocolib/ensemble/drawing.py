@@ -35,8 +35,7 @@ def draw(factory: Factory, indices: range, seed: int) -> PrivateNetworks:
     for index in indices:
         with seeded(seed, "network", index):
             our_seed = torch.initial_seed()
-            with torch.device("cpu"):
-                network = factory()
+            network = _on_cpu(factory)
             reseeds = reseeds or torch.initial_seed() != our_seed
         networks.append(snapshot(network) if needs_copy else network.eval())
     if reseeds and len(networks) > 1 and origin_of(networks[0], networks[1]) is Origin.FIXED:
@@ -45,6 +44,14 @@ def draw(factory: Factory, indices: range, seed: int) -> PrivateNetworks:
             "Take the seed out of it, or ask for one network."
         )
     return PrivateNetworks(networks)
+
+
+def _on_cpu(factory: Factory) -> nn.Module:
+    """Call a factory with the CPU as the default device. Setting that slows every operation."""
+    if torch.empty(0).is_cpu:
+        return factory()
+    with torch.device("cpu"):
+        return factory()
 
 
 def _is_built_in(factory: Factory) -> bool:

@@ -93,9 +93,10 @@ class Plan(NamedTuple):
         return Plan(shape, self.steps[start:stop], self.networks)
 
 
+@torch.no_grad()
 def _stacked(steps: Sequence[Step]) -> Step:
     """One step that holds the tensors of the same step in each network."""
     tensors = []
     for same_tensor in zip(*(step.tensors for step in steps), strict=True):
-        tensors.append(torch.stack([tensor.detach().cpu() for tensor in same_tensor]))
+        tensors.append(torch.stack([tensor.cpu() for tensor in same_tensor]))
     return steps[0]._replace(tensors=tuple(tensors))

@@ -4,6 +4,7 @@ import threading
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from torchvision.transforms import InterpolationMode, v2
 
 from cocolib.core.seeds import GLOBAL_GENERATORS
@@ -47,6 +48,16 @@ def test_agrees_with_torchvision(ours, theirs, shape):
     options = {"angle": 0, "translate": [0, 0], "scale": 1, "shear": [0, 0]} | theirs
     expected = v2.functional.affine(x, interpolation=InterpolationMode.BILINEAR, **options)
     torch.testing.assert_close(with_fill(ours, 0)(x), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 28, 28), (40, 3, 12, 17), (3, 1, 1, 5)])
+def test_an_affine_map_is_pytorchs_to_the_last_digit(shape):
+    images = torch.rand(shape)
+    turn = Rotation(0, 180, fill=0)
+    (matrices,) = turn.draw(len(images), seed=0)
+    half = torch.tensor([shape[3] / 2, shape[2] / 2, 1], dtype=torch.float64)
+    grid = F.affine_grid((matrices * half / half[:2, None]).float(), shape, align_corners=False)
+    assert torch.equal(turn(images, seed=0), F.grid_sample(images, grid, align_corners=False))
 
 
 def test_translations_cover_the_published_range_in_every_direction():
@@ -182,7 +193,9 @@ def test_parts_of_any_sizes_give_what_the_whole_gives(transform):
     picks = torch.randint(12, (30,))
     parts = list(in_parts(transform, pool, picks.split([1, 7, 20, 2]), seed=3))
     assert [len(part) for part in parts] == [1, 7, 20, 2]
-    assert torch.equal(torch.cat(parts), apply(transform, pool[picks], seed=3))
+    rounding = 1e-6 if isinstance(transform, Pen) else 0  # its blur rounds a lone image otherwise
+    whole = apply(transform, pool[picks], seed=3)
+    torch.testing.assert_close(torch.cat(parts), whole, atol=rounding, rtol=0)
 
 
 def test_between_parts_another_thread_may_seed_the_generators():
