@@ -10,7 +10,9 @@ from torch.utils.data import DataLoader, RandomSampler, TensorDataset
 
 import cocolib as cc
 from cocolib.data import pictures as image_files
+from cocolib.experiments.manual import report_findings as findings
 from cocolib.experiments.manual.report import example
+from cocolib.experiments.manual.shared import changes
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.results import store
 from cocolib.workflow.sweep import sweepfile
@@ -22,18 +24,51 @@ def report(**given):
     return Chapter(SMALL | given, "report")
 
 
-def test_the_report_is_the_librarys_numbers_and_its_pictures_really_change():
-    chapter, test = report(examples=1000), cc.load_dataset(split="test")
-    (row,), model = chapter.run().units[0]["rows"], example()
-    curve = cc.consistency_curve(model, test.images, cc.transforms.Rotation, [45], control=True)
-    assert [row["changed"], row["back"]] == pytest.approx([curve.changed[0], curve.back[0]])
-    held = cc.holdout_bound(model, test.images, test.labels).bound
-    assert row["holdout_bound"] == pytest.approx(held) and held < 0.15 and row["sharper_gap"] > 1
-    log = row["log"]
-    pictures = chapter.parameters.units()[0].pictures(row["transform"], log["index"])
-    before, after = (model(torch.stack(images)).argmax(1) for images in pictures)
-    assert [before.tolist(), after.tolist()] == [log["before"], log["after"]]
-    assert len(before) == 6 and (before != after).all()
+def test_the_rates_are_those_of_the_librarys_curve():
+    row = report(examples=1000).run().table.iloc[0]
+    images = cc.load_dataset(split="test").images
+    curve = cc.consistency_curve(example(), images, cc.transforms.Rotation, [45], control=True)
+    assert [row.changed, row.back] == pytest.approx([curve.changed[0], curve.back[0]])
+
+
+def test_the_hold_out_bound_is_the_librarys():
+    expected = cc.holdout_bound(example(), cc.load_dataset(split="test")).bound
+    assert report().run().table.holdout_bound[0] == pytest.approx(expected)
+
+
+def test_the_pictures_get_the_classes_that_are_written_above_them():
+    chapter = report(examples=1000)
+    (unit,) = chapter.parameters.units()
+    row = findings.row_to_picture(chapter.run())
+    pictures = changes.pictures(row, unit.examined(), unit.seed)
+    before, after = (example()(torch.stack(images)).argmax(1) for images in pictures)
+    assert [before.tolist(), after.tolist()] == [row["log"]["before"], row["log"]["after"]]
+    assert (before != after).tolist() == [True] * changes.SHOWN
+
+
+def test_a_curve_has_the_identity_each_fixed_value_and_one_control():
+    run = report(transforms="rotation(45), rotation(10), scale(0.8), shear(0, 30)").run()
+    rows = findings.curves(run)
+    assert rows[["family", "at", "back"]].to_numpy().tolist() == [
+        ["rotation", 0, False],
+        ["rotation", 10, False],
+        ["rotation", 45, False],
+        ["rotation", 45, True],
+        ["scale", 0.8, False],
+        ["scale", 1, False],
+        ["scale", 0.8, True],
+    ]
+    measured = run.table
+    assert rows.value.tolist()[:4] == [
+        0,
+        measured.changed[1],
+        measured.changed[0],
+        measured.back[0],
+    ]
+
+
+def test_random_transforms_give_no_curve():
+    assert findings.curves(report(transforms="shear(0, 30)").run()).empty
 
 
 def test_a_model_gets_the_callers_preprocessing_and_no_bound_without_unseen_images():
@@ -47,8 +82,10 @@ def test_a_model_gets_the_callers_preprocessing_and_no_bound_without_unseen_imag
         "dataset": cc.load_dataset(),
     }
     seen, unseen = (report(unseen=flag, **given).run().table.iloc[0] for flag in (False, True))
-    assert seen.holdout_bound is None and "needs a test split" in seen.missing
-    assert unseen.holdout_n == 4000 and "a bias" in unseen.missing
+    assert seen.holdout_bound is None
+    assert "needs a test split" in seen.missing
+    assert unseen.holdout_n == 4000
+    assert "a bias" in unseen.missing
 
 
 def test_a_sweep_over_checkpoints_reads_each_file_and_notices_a_new_one(tmp_path, monkeypatch):
@@ -179,10 +216,10 @@ def test_photographs_of_mixed_sizes_are_shown_whole_under_their_class_names(tmp_
     chapter = report(model=brightness, **given)
     (row,) = chapter.run().units[0]["rows"]
     (unit,) = chapter.parameters.units()
-    before, after = unit.pictures(row["transform"], row["log"]["index"])
+    before, after = changes.pictures(row, unit.examined(), unit.seed)
     assert len({image.shape for image in before}) > 1
     assert all(torch.equal(1 - image, moved) for image, moved in zip(before, after, strict=True))
-    names = [unit.class_name(number) for number in row["log"]["before"]]
+    names = [findings.class_name(unit, number) for number in row["log"]["before"]]
     assert names == ["light" if image.mean() > 0.5 else "dark" for image in before]
 
 

@@ -1,27 +1,43 @@
-"""The figures and tables of the report on one network."""
+"""The text, figures and tables of the report on one network."""
 
 import textwrap
 
 import pandas as pd
 from torch import Tensor
 
-from cocolib.experiments.manual.report import SHOWN, Report
-from cocolib.experiments.normbounds.shared import drawing
+from cocolib.experiments.manual import report_findings as findings
+from cocolib.experiments.manual.report import Report
+from cocolib.experiments.manual.shared.changes import SHOWN, pictures
 from cocolib.generalization.certificates.formulas import percent
-from cocolib.generalization.diagnosis import MEASURES
-from cocolib.workflow.base import Row, one_run
+from cocolib.workflow.base import one_run
+from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.report import figures, show
+from cocolib.workflow.report.names import NAMES, relabel
+from cocolib.workflow.report.shown import Origin, Shown
 
 _TITLE_WIDTH = 13  # characters
-_UNITS = {"rotation": "degrees", "shear": "degrees", "scale": "factor", "translation": "pixels"}
+_AXIS_LABELS = {
+    "rotation": "degrees",
+    "shear": "degrees",
+    "scale": "factor",
+    "translation": "pixels",
+}
+
+
+def own_run(chapter: Chapter) -> Shown:
+    """Run the report. It is about the user's network, so it has no record to stand beside."""
+    run = chapter.run()
+    relabel(chapter.labels)
+    return Shown(run, Origin.THIS_RUN).sized(NAMES[run.parameters["dataset"][0]])
 
 
 def _name(value: str) -> str:
-    return show.literal(figures.NAMES[value])
+    return show.literal(NAMES[value])
 
 
-def headline(rows: pd.DataFrame) -> None:
+def headline(own: Shown) -> None:
     """Say which network and images these are, and which transform changes the most answers."""
+    rows = own.run.table
     worst = rows.loc[rows.changed.idxmax()]
     network = " with ".join(_name(worst[name]) for name in ("model", "weights") if name in worst)
     seen = "" if pd.notna(worst.holdout_bound) else " of its training"
@@ -34,39 +50,53 @@ def headline(rows: pd.DataFrame) -> None:
     show.text(f"This is {network}, on {images}. {finding}")
 
 
-def _rate(rows: pd.DataFrame, name: str) -> pd.DataFrame:
-    columns = {name: "value", f"{name}_low": "low", f"{name}_high": "high"}
-    return rows.reindex(columns=list(columns)).rename(columns=columns).astype(float)
+def curves(own: Shown) -> None:
+    """Draw a panel for each of our transforms that was taken at fixed values, if any was."""
+    rows = findings.curves(own.run)
+    if rows.empty:
+        return
+    families = rows.groupby("family")
+    picture, axes = figures.panels(len(families), columns=3, height=2.3, sharey=True)
+    for panel, (family, part) in zip(axes, families, strict=True):
+        curve = part[~part.back]
+        control = part[part.back]
+        figures.band(panel, curve["at"].tolist(), curve, marker="o", label="transformed")
+        panel.vlines(control["at"], control.low, control.high, color=figures.ORANGE)
+        panel.plot(control["at"], control.value, "s", color=figures.ORANGE, label="there and back")
+        panel.set(title=family, xlabel=_AXIS_LABELS[family], ylim=(-0.03, 1.03))
+    axes[0].set_ylabel("share that change class")
+    figures.legend(picture)
+
+    rates = findings.consistency(own.run)
+    beyond_control = (rates.changed_low > rates.back_high).sum()
+    show.figure(
+        picture,
+        f"Transforms that clearly change more images than their control does: {beyond_control} of "
+        f"{rates.back.count()}. Bands and bars are 95% intervals over images.",
+        alt="For each kind of transform, the share of images that change class against its size, "
+        "with a point for the control.",
+        data=rows,
+        run=own,
+    )
 
 
-def curves(rows: pd.DataFrame) -> None:
-    """A panel for each of our transforms that was taken at fixed values, and a table of all."""
-    if {"family", "back"} <= set(rows):
-        groups = rows.groupby("family")
-        picture, axes = figures.panels(len(groups), columns=3, height=2.3, sharey=True)
-        for panel, (family, part) in zip(axes, groups, strict=True):
-            curve = _rate(part, "changed").set_index(part["at"])
-            curve.loc[1 if family == "scale" else 0] = 0  # the identity changes nothing
-            curve, back = curve.sort_index(), _rate(part, "back")
-            figures.band(panel, curve.index, curve, marker="o", label="transformed")
-            panel.vlines(part["at"], back.low, back.high, color=figures.ORANGE)
-            panel.plot(part["at"], back.value, "s", color=figures.ORANGE, label="there and back")
-            panel.set(title=family, xlabel=_UNITS[family], ylim=(-0.03, 1.03))
-        axes[0].set_ylabel("share that change class")
-        figures.legend(picture)
-        beyond = int((rows.changed_low > rows.back_high).sum())
-        show.figure(
-            picture,
-            f"Transforms that clearly change more images than their control does: {beyond} of "
-            f"{rows.back.count()}. Bands and bars are 95% intervals over images.",
-            alt="For each kind of transform, the share of images that change class against its "
-            "size, with a point for the control.",
-        )
-    spans = [f"{row.changed_low:.3f} to {row.changed_high:.3f}" for row in rows.itertuples()]
-    table = rows.assign(interval=spans).set_index(rows["transform"].map(figures.NAMES))
-    table = table.reindex(columns=["changed", "interval", "back", "kappa", "similarity", "classes"])
-    numbers = dict.fromkeys(("back", "kappa", "similarity"), float)
-    show.table(table.astype(numbers).rename(columns={"kappa": "κ", "classes": "classes given"}))
+def consistency(own: Shown) -> None:
+    """Show a table with a row for each transform."""
+    rows = findings.consistency(own.run)
+    table = {
+        "transform": rows["transform"].map(NAMES),
+        "changed": rows.changed,
+        "interval": [f"{r.changed_low:.3f} to {r.changed_high:.3f}" for r in rows.itertuples()],
+        "back": rows.back,
+        "κ": rows.kappa,
+        "similarity": rows.similarity,
+        "classes given": rows.classes,
+    }
+    caption = (
+        "The share of images whose class changes, with its 95% interval. "
+        "“Back” is that share for the control, which goes there and back again."
+    )
+    show.table(table, caption, data=rows, run=own)
 
 
 def _viewable(image: Tensor) -> Tensor:
@@ -81,30 +111,68 @@ def _title(name: str) -> str:
 
 
 @one_run()
-def changes(unit: Report, rows: list[Row]) -> None:
-    """Images that change, under the mildest transform that changes `SHOWN` of them."""
-    row = min(rows, key=lambda row: (-len(row["log"]["index"]), row["changed"]))
-    if not (log := row["log"])["index"]:
+def changed_images(own: Shown, report: Report) -> None:
+    """Draw images whose class changes, before and after their transform."""
+    row = findings.row_to_picture(own.run)
+    if not row["log"]["index"]:
         show.text("No image changes its class.")
         return
     picture, axes = figures.panels(2 * SHOWN, columns=SHOWN, height=1.3)
     for panel in axes:
         panel.set_axis_off()
-    halves = {"before": axes[:SHOWN], "after": axes[SHOWN:]}
-    both = unit.pictures(row["transform"], log["index"])
-    for (name, panels), images in zip(halves.items(), both, strict=True):
-        for panel, image, label in zip(panels, images, log[name], strict=False):
+    before, after = pictures(row, report.examined(), report.seed)
+    for when, panels, images in ("before", axes[:SHOWN], before), ("after", axes[SHOWN:], after):
+        for panel, image, number in zip(panels, images, row["log"][when], strict=False):
             panel.imshow(_viewable(image), cmap="gray", vmin=0, vmax=1)
-            panel.set_title(_title(unit.class_name(label)), parse_math=False)
+            panel.set_title(_title(findings.class_name(report, number)), parse_math=False)
     show.figure(
         picture,
-        f"The first images that change under {figures.NAMES[row['transform']]}, before any "
+        f"The first images that change under {NAMES[row['transform']]}, before any "
         "preprocessing: as they are above, and transformed below.",
         alt="Two rows of images, each with the class that the network gives it.",
+        run=own,
     )
 
 
-def _disagreement(row: pd.Series) -> None:
+def measures(own: Shown) -> None:
+    """Show a table of the measures that apply."""
+    rows = findings.measures(own.run)
+    if rows.empty:
+        return
+    texts = [
+        f"{value:,.0f}" if measure == "parameters" else f"{value:,.4g}"
+        for measure, value in rows.itertuples(index=False)
+    ]
+    show.table(rows.assign(value=texts), "The network's measures.", data=rows, run=own)
+
+
+def bounds(own: Shown) -> None:
+    """State each bound that applies, and then show why any measure or bound does not."""
+    row = own.run.table.iloc[0]
+    if pd.notna(row.holdout_bound):
+        _holdout_bound(row)
+    if pd.notna(row.get("disagreement_bound")):
+        _disagreement_bound(row)
+    if pd.notna(row.rho):
+        _norm_bound(row)
+    reasons = findings.missing(own.run)
+    if len(reasons):
+        show.table(reasons, "What does not apply, and why.", run=own)
+
+
+def _holdout_bound(row: pd.Series) -> None:
+    show.text(
+        f"**Hold-out bound.** It gets {row.holdout_errors:,} of {row.holdout_n:,} unseen "
+        f"images wrong, so its true error is at most {percent(row.holdout_bound)}, with "
+        f"probability {1 - row.delta:g}. That holds if they had no part in choosing it."
+    )
+    if row.holdout_left_out:
+        show.text(
+            f"{row.holdout_left_out:,} test images are training images too, and are left out."
+        )
+
+
+def _disagreement_bound(row: pd.Series) -> None:
     show.text(
         f"**Bound by disagreement.** The reference's true error is at most "
         f"{percent(row.reference_bound)}, and the two disagree on {row.disagreement_count:,} of "
@@ -115,28 +183,10 @@ def _disagreement(row: pd.Series) -> None:
     )
 
 
-def measures(rows: pd.DataFrame) -> None:
-    row = rows.iloc[0]
-    values = {name: f"{row[name]:,.4g}" for name in MEASURES if pd.notna(row.get(name))}
-    values |= {"parameters": f"{row.parameters:,}"} if "parameters" in values else {}
-    show.table(pd.DataFrame(values.items(), columns=["measure", "value"]))
-    if pd.notna(row.holdout_bound):
-        show.text(
-            f"**Hold-out bound.** It gets {row.holdout_errors:,} of {row.holdout_n:,} unseen "
-            f"images wrong, so its true error is at most {percent(row.holdout_bound)}, with "
-            f"probability {1 - row.delta:g}. That holds if they had no part in choosing it."
-        )
-        if row.holdout_left_out:
-            show.text(
-                f"{row.holdout_left_out:,} test images are training images too, and are left out."
-            )
-    if pd.notna(row.get("disagreement_bound")):
-        _disagreement(row)
-    if pd.notna(row.rho):
-        total = row.margin_error + row.sharper_gap
-        show.text(
-            f"**Norm bound.** ρ is {row.rho:,.4g}. The margin error of {row.margin_error:.3f} plus "
-            f"the sharper gap is {total:,.4g}, with probability 0.999."
-            + (" That is above 1, so it promises nothing." if total > 1 else "")
-        )
-    drawing.missing(rows)
+def _norm_bound(row: pd.Series) -> None:
+    total = row.margin_error + row.sharper_gap
+    warning = " That is above 1, so it promises nothing." if total > 1 else ""
+    show.text(
+        f"**Norm bound.** ρ is {row.rho:,.4g}. The margin error of {row.margin_error:.3f} plus "
+        f"the sharper gap is {total:,.4g}, with probability 0.999.{warning}"
+    )

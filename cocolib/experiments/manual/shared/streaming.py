@@ -1,7 +1,7 @@
 """The cost of a stream: the time beside plain passes of a ResNet-18, and the memory."""
 
 import importlib.util
-import json
+import warnings
 from dataclasses import dataclass
 
 import torch
@@ -20,7 +20,8 @@ from cocolib.workflow.base import Row
 FUNCTIONS = ("holdout_bound", "consistency")
 
 _CLASSES = 1000
-_TIMED_IMAGES = 200
+_TIMED_IMAGES = 1000  # enough that the checks before the first batch add only 2%
+_ROUNDS = 3
 _PLAIN_BATCH = 32
 _TURN = Rotation(15)
 
@@ -43,7 +44,8 @@ def _streamed(function: str, network: nn.Module, images: _MadeImages, device: st
     if function == "holdout_bound":
         holdout_bound(network, images, device=device)
     else:
-        consistency(network, images, _TURN, device=device)
+        with warnings.catch_warnings(action="ignore"):  # that an untrained network is constant
+            consistency(network, images, _TURN, device=device)
 
 
 @torch.no_grad()
@@ -55,15 +57,15 @@ def _plain(function: str, network: nn.Module, images: _MadeImages, device: torch
             network(_TURN(batch).to(device)).argmax(1)
 
 
-def _print_peaks(function: str, images: str, device: str) -> None:
-    """Print this process's peak memory after a tenth of the images, and after all of them."""
+def _peaks(function: str, images: int, device: str) -> Row:
+    """This process's peak memory after a tenth of the images, and after all of them."""
     with seeded(0, "stream"):
         network = nn.Sequential(nn.AvgPool2d(1, 32), nn.Flatten(), nn.Linear(3 * 7 * 7, _CLASSES))
     peaks = {}
-    for column, length in ("gigabytes_at_a_tenth", int(images) // 10), ("gigabytes", int(images)):
+    for column, length in ("gigabytes_at_a_tenth", images // 10), ("gigabytes", images):
         _streamed(function, network, _MadeImages(max(length, 1)), device)
         peaks[column] = timing.peak_gigabytes()
-    print(json.dumps(peaks))
+    return peaks
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class StreamCost(base.Unit):
     """One `function` on lazily made images.
 
     Its memory is that of a new process, with a tiny network on all the `images`. Its time is that
-    with an untrained ResNet-18 on up to 200 of them, and is missing without torchvision.
+    with an untrained ResNet-18 on up to 1000 of them, and is missing without torchvision.
     """
 
     timed = "plain", "streamed", "gigabytes_at_a_tenth", "gigabytes"
@@ -81,14 +83,13 @@ class StreamCost(base.Unit):
     def seconds(self) -> float:
         """An estimate from the number of passes."""
         passes = 1 if self.function == "holdout_bound" else 2
-        timed_images = 2 * timing.REPEATS * min(self.images, _TIMED_IMAGES)
+        timed_images = 2 * _ROUNDS * min(self.images, _TIMED_IMAGES)
         return 5 + passes * (0.004 * self.images + 0.03 * timed_images)
 
     def run(self, device: str) -> list[Row]:
         """One row, of seconds and gigabytes."""
-        script = f"import sys; from {__name__} import _print_peaks; _print_peaks(*sys.argv[1:])"
-        printed = timing.python("-c", script, self.function, str(self.images), device)
-        return [self._times(device) | json.loads(printed.splitlines()[-1])]
+        peaks = timing.in_new_process(_peaks, self.function, self.images, device)
+        return [self._times(device) | peaks]
 
     def _times(self, device: str) -> Row:
         if importlib.util.find_spec("torchvision") is None:
@@ -103,4 +104,4 @@ class StreamCost(base.Unit):
             "plain": lambda: _plain(self.function, network, images, place),
             "streamed": lambda: _streamed(self.function, network, images, device),
         }
-        return dict(timing.best_seconds(jobs, place))
+        return dict(timing.best_seconds(jobs, place, _ROUNDS))

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import importlib.util
+import json
 import math
 import os
 import re
@@ -13,6 +14,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,10 +24,12 @@ REPEATS = 5
 PAIRS = 3 * REPEATS
 
 
-def best_seconds(work: dict[str, Job], device: torch.device) -> dict[str, float]:
+def best_seconds(
+    work: dict[str, Job], device: torch.device, rounds: int = REPEATS
+) -> dict[str, float]:
     """Each job's least time over several rounds. They take turns, so a busy spell hits all."""
     best = dict.fromkeys(work, math.inf)
-    for _ in range(REPEATS):
+    for _ in range(rounds):
         for name, job in work.items():
             start = time.perf_counter()
             job()
@@ -48,6 +52,17 @@ def python(*arguments: str | Path) -> str:
     return done.stdout
 
 
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a module's function in a process of its own. Its arguments and result go as JSON."""
+    script = (
+        "import json, sys\n"
+        f"from {function.__module__} import {function.__name__} as function\n"
+        "print(json.dumps(function(*json.loads(sys.argv[1]))))"
+    )
+    printed = python("-c", script, json.dumps(arguments))
+    return json.loads(printed.splitlines()[-1])
+
+
 def peak_gigabytes() -> float:
     """The most memory that this process has had, or NaN if the system does not say."""
     status = Path("/proc/self/status")  # on Linux, getrusage also counts the parent's memory
@@ -62,6 +77,7 @@ def peak_gigabytes() -> float:
 
 @contextlib.contextmanager
 def threads(count: int) -> Iterator[None]:
+    """Within this block PyTorch, and so an ensemble, uses so many threads."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -82,18 +98,24 @@ def second_thread(work: dict[str, Job]) -> dict[str, float]:
             job()
             return time.perf_counter() - start
 
-    gains = [[seconds(job, 1) / seconds(job, 2) for job in work.values()] for _ in range(PAIRS)]
-    return dict(zip(work, map(statistics.median, zip(*gains, strict=True)), strict=True))
+    gains: dict[str, list[float]] = {name: [] for name in work}
+    for _ in range(PAIRS):
+        for name, job in work.items():
+            gains[name].append(seconds(job, 1) / seconds(job, 2))
+    return {name: statistics.median(pairs) for name, pairs in gains.items()}
 
 
 def plain_loop(networks: Sequence[nn.Module], images: Tensor) -> Job:
+    """A job that calls the networks one after another, on the images' device."""
     placed = [network.to(images.device) for network in networks]
     return torch.no_grad()(lambda: [network(images).argmax(1) for network in placed])
 
 
 def vmap(networks: Sequence[nn.Module], images: Tensor) -> Job:
+    """A job that calls the networks together, by ``torch.func.vmap`` over their stacked weights."""
     placed = [network.to(images.device) for network in networks]
-    state, outline = torch.func.stack_module_state(placed), copy.deepcopy(placed[0])
+    state = torch.func.stack_module_state(placed)
+    outline = copy.deepcopy(placed[0])
 
     def classes(own: object) -> Tensor:
         return torch.func.functional_call(outline, own, (images,)).argmax(1)  # type: ignore[arg-type]

@@ -42,9 +42,11 @@ class Waits(base.Unit):
     points: int
 
     def seconds(self) -> float:
+        """An estimate for the starts, and for each point."""
         return 30 + 2 * self.points
 
     def run(self, device: str) -> list[Row]:
+        """One row of seconds. The points run on the CPU, whatever the device."""
         starts: dict[str, timing.Job] = {
             "import_torch": functools.partial(timing.python, "-c", "import torch"),
             "help": functools.partial(timing.python, "-m", "cocolib", "--help"),
