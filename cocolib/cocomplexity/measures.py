@@ -261,8 +261,8 @@ def invariance(
     """Invariance co-complexity: ``E max_f (1/m) #{i : f(z_i) ≠ f(τ(z_i))}``.
 
     This is the disagreement rate of the least invariant network, as the paper's section 4.1
-    measures it. Its equation 6 draws both images from one law. For that, ``pairs="exchangeable"``
-    transforms both, each by its own draw, so the transform must be random.
+    measures it. Its equation 6 draws both images from one distribution. For that,
+    ``pairs="exchangeable"`` transforms both, each by its own draw, so the transform must be random.
 
     With `prune`, networks that are far behind are dropped early (see `pruning`). The chance that
     this changes any batch's maximum is at most `failure`, and a change can only lower the value.

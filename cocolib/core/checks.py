@@ -24,6 +24,7 @@ def count(value: Any, name: str, *, least: int = 1, most: int = 10**7) -> int:
 
 
 def probability(value: SupportsFloat, name: str = "delta") -> float:
+    """The value as a float, if it lies strictly between 0 and 1."""
     if not (isinstance(value, SupportsFloat) and 0 < float(value) < 1):
         raise ValueError(f"{name} must be a probability above 0 and below 1; got {value!r}")
     return float(value)

@@ -232,6 +232,7 @@ class Shifted(nn.Module):
         self.shift = shift
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """The shifted logits, shaped (inputs, classes), whatever head the network has."""
         logits = self.head.logits(unwrapped(self.network(inputs), len(inputs))).clone()
         logits[:, self.output] += self.shift
         return logits

@@ -80,6 +80,7 @@ class Case:
 
     @functools.cached_property
     def layers(self) -> norms.Layers:
+        """The layers that run on one input, for the three norms."""
         return norms.Layers(self.network, self.model.pair[:1])
 
     @functools.cached_property

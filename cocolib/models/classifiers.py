@@ -19,6 +19,7 @@ class Upright(nn.Module):
     """Centre the ink, remove its slant and fix its height, by each image's own moments."""
 
     def forward(self, images: Tensor) -> Tensor:
+        """Grey 28x28 images with light ink on black, resampled to the same shape."""
         ink = images[:, 0] / images.sum((2, 3))[..., None].clamp(min=1e-6)
         axis = (torch.arange(28).to(images) + 0.5) / 14 - 1
 
@@ -39,6 +40,7 @@ class Edges(nn.Module):
     """How steeply the image rises in each of eight directions, at half the resolution."""
 
     def forward(self, images: Tensor) -> Tensor:
+        """From grey images to maps shaped (n, 8, height / 2, width / 2)."""
         sobel = images.new_tensor([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]) / 4
         angles = torch.arange(_DIRECTIONS).to(images).view(-1, 1, 1, 1) * 2 * torch.pi / _DIRECTIONS
         slopes = F.conv2d(images, angles.cos() * sobel + angles.sin() * sobel.T, padding=1)
@@ -49,6 +51,7 @@ class Shading(Edges):
     """`Edges` and the brightness, at full contrast. Square roots bring out faint cloth."""
 
     def forward(self, images: Tensor) -> Tensor:
+        """From grey images to nine maps of half their size. The last is the brightness."""
         brightest = images.amax((2, 3), keepdim=True).clamp(min=1e-3)
         lifted = (images / brightest).clamp(min=0).sqrt()
         maps = torch.cat([super().forward(lifted).sqrt(), F.avg_pool2d(lifted, 2)], 1)

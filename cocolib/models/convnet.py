@@ -54,6 +54,7 @@ class ConvNet(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
+        """The logits. In evaluation mode, `mirrored` averages them with the mirror image's."""
         centred = (images - 0.5).contiguous(memory_format=torch.channels_last)
         outputs = self.layers(centred)
         if self.mirrored and not self.training:

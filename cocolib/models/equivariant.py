@@ -62,6 +62,7 @@ class P4Conv(_Equivariant):
         super().__init__(out_channels, in_channels, 1 if lift else 4, 3, 3)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Maps shaped (n, channels, 4 turns, height, width), as high and wide as the input."""
         return turn_conv(x, self.weight, self.bias)
 
 
@@ -119,4 +120,5 @@ class ScaleConv(_Equivariant):
         return torch.einsum("oiab,say,sbx->soiyx", self.weight, profiles, profiles)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Maps shaped (n, channels, 4 scales, height, width), as high and wide as the input."""
         return scale_conv(x, self.weight, self.bias)

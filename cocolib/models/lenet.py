@@ -17,6 +17,7 @@ class LeNet(nn.Module):
         self.head = nn.Linear(84, 2)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Two logits for each grey 28x28 image."""
         x = F.max_pool2d(F.relu(self.first(x)), 2)
         x = F.max_pool2d(F.relu(self.second(x)), 2).view(x.size(0), -1)
         for layer in self.dense:

@@ -38,6 +38,7 @@ class Shrink(nn.Module):
     """Makes any images grey and 28x28, as the paper does with STL-10. Colour is read as RGB."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """From (n, channels, height, width) to (n, 1, 28, 28)."""
         channels = x.shape[1]
         shares = [0.299, 0.587, 0.114] if channels == 3 else [1 / channels] * channels
         grey = (x * x.new_tensor(shares)[:, None, None]).sum(1, keepdim=True)

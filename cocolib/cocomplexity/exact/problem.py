@@ -97,7 +97,9 @@ class Problem:
         return _measures(self, whole_number(m, "m"))
 
     def gap_law(self, m: int, *, reverse: bool = False) -> Distribution:
-        """The law of the largest gap over f and g: true less training error, or the `reverse`.
+        """The distribution of the largest gap over f and g.
+
+        A gap is the true error less the training error, or the `reverse`.
 
         >>> Problem([0.5, 0.5], ["++", "--"], ["+-"]).gap_law(2)
         {Fraction(0, 1): Fraction(1, 2), Fraction(1, 2): Fraction(1, 2)}
@@ -118,7 +120,7 @@ class Problem:
         return _distribution(_mistake_law(self, self.products), m, largest_gap)
 
     def best_fit_law(self, m: int, *, training: bool = False) -> Distribution:
-        """The law of the true (or `training`) error of an f that fits the sample best.
+        """The distribution of the true (or `training`) error of an f that fits the sample best.
 
         Among equal fits the one with the largest true error is taken. As in Theorem 6, the error
         is averaged over the generators, here with equal weights.

@@ -33,7 +33,7 @@ def snapshot(network: nn.Module) -> nn.Module:
     ]
     memo: _Memo = {id(function): _unfilled_copy(function, modules) for function in functions}
     for buffer in filter(is_lazy, network.buffers()):  # deepcopy refuses these too
-        memo[id(buffer)] = nn.UninitializedBuffer(dtype=buffer.dtype)
+        memo[id(buffer)] = nn.UninitializedBuffer(dtype=buffer.dtype)  # type: ignore[call-arg]
     with torch.inference_mode(False), torch.no_grad():
         with _DetachedCopies():
             twin = copy.deepcopy(network, memo)
