@@ -15,7 +15,7 @@ CIFAR-10        36,000    progressive           14.04%
 ==============  ========  ============  ======  ======
 
 The first recipe for all 60,000 missed its target. So one more was fixed, which only doubles the
-width, and it pays for both.
+width, and halves δ.
 
 The plain split *wins* on a data set if its bound is below that by disagreement from the same
 labelled images. Picking on CIFAR-10 is run once, on those images too, with an untuned recipe.

@@ -25,7 +25,7 @@ _BITS = "Bits of tuning that this could pay for"
 
 
 def _ordinary(dataset: str, labelled: int) -> pd.DataFrame:
-    """The rows of the last recipe that was fixed for so many labels. It pays for any before it."""
+    """The rows of the last recipe that was fixed for so many labels."""
     rows = comparison.ordinary(whole_record("best"))
     rows = rows[(rows.dataset == dataset) & (rows.labelled == labelled) & (rows.delta <= _DELTA)]
     if rows.empty:
