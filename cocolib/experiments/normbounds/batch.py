@@ -5,7 +5,7 @@ from cocolib.workflow.presets import Presets
 
 
 class Parameters(runs.Open):
-    """The grid of runs."""
+    """A run for each batch size, each weight decay and each share of random labels."""
 
     varied = ("random_labels", "batch_size", "decay")
 

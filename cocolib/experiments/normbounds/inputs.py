@@ -21,6 +21,17 @@ from cocolib.workflow.presets import Presets
 _PROBED_IMAGES = 500
 
 
+def _active_share(model: Any, images: torch.Tensor) -> float:
+    """The share of a sequential network's ReLUs that are above 0, as a mean over its layers."""
+    features = standardise(images).to(model[0].bias.device)
+    shares = []
+    for layer in model:
+        features = layer(features)
+        if isinstance(layer, nn.ReLU):
+            shares.append((features > 0).double().mean().item())
+    return sum(shares) / len(shares)
+
+
 @dataclass(frozen=True)
 class NoisyRun(TrainingRun):
     """Noise on the pixels at every showing. The bounds and final errors are on the clean images."""
@@ -31,25 +42,26 @@ class NoisyRun(TrainingRun):
     input_noise: float
 
     def protocol(self) -> Protocol:
+        """The paper's protocol, with noise on the pixels."""
         return replace(super().protocol(), input_noise=self.input_noise)
 
     @torch.no_grad()
     def measure(self, model: Any) -> Row:
         """The share of hidden units above 0, on test images, and the convolutions' mean bias."""
-        clean, found = dataset(self.dataset, "test").images[:_PROBED_IMAGES], {}
+        clean = dataset(self.dataset, "test").images[:_PROBED_IMAGES]
         noise = self.input_noise * torch.randn(clean.shape, generator=generator(self.seed, "probe"))
-        for name, images in ("clean", clean), ("noisy", clean + noise):
-            x, shares = standardise(images).to(model[0].bias.device), []
-            for layer in model:
-                x = layer(x)
-                shares += [(x > 0).double().mean().item()] if isinstance(layer, nn.ReLU) else []
-            found[f"active_{name}"] = sum(shares) / len(shares)
         biases = torch.cat([layer.bias for layer in model if hasattr(layer, "kernel_size")])
-        return found | {"bias": biases.mean().item()}
+        return {
+            "active_clean": _active_share(model, clean),
+            "active_noisy": _active_share(model, clean + noise),
+            "bias": biases.mean().item(),
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(runs.Parameters):
+    """A run for each level of noise on the pixels, and each share of random labels."""
+
     varied = ("random_labels",)
     main = "active_clean", "share of hidden units that are active", ""
 
@@ -72,7 +84,10 @@ class Parameters(runs.Parameters):
     )
 
     def units(self) -> list[TrainingRun]:
-        grid = [
-            NoisyRun(**asdict(r), input_noise=s) for r in super().units() for s in self.input_noise
-        ]
-        return [run for run in grid if run.protocol()]  # which checks the values
+        """Each of the grid's runs at each level of noise."""
+        noisy: list[TrainingRun] = []
+        for run in super().units():
+            noisy += [NoisyRun(**asdict(run), input_noise=level) for level in self.input_noise]
+        for run in noisy:
+            run.protocol()  # checks the level
+        return noisy

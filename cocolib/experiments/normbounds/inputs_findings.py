@@ -6,13 +6,21 @@ from cocolib.workflow.report.claims import claim
 from cocolib.workflow.report.verdicts import Status, Verdict, whole_record
 
 
-def _input_noise(found: Verdict, column: str, label: str) -> Status:
-    values = trained.finals(whole_record("inputs")).query("random_labels == 0")
-    values = values.groupby("input_noise")[column]
-    found[f"{label}, on true labels"] = labelled(values.mean(), ".3g", "at noise {:g}")
-    if values.max().iloc[-1] < values.min().iloc[0]:
+def _judge_fall(found: Verdict, column: str, label: str) -> Status:
+    """Judge whether every seed at the largest noise lies below every seed at the least.
+
+    The claim is false if they all lie above, and undecided if the seeds overlap.
+    """
+    rows = trained.finals(whole_record("inputs")).query("random_labels == 0")
+    by_noise = rows.groupby("input_noise")[column]
+    found[f"{label}, on true labels"] = labelled(by_noise.mean(), ".3g", "at noise {:g}")
+    cleanest = by_noise.get_group(rows.input_noise.min())
+    noisiest = by_noise.get_group(rows.input_noise.max())
+    if noisiest.max() < cleanest.min():
         return Status.HOLDS
-    return Status.FALSE if values.min().iloc[-1] > values.max().iloc[0] else Status.UNDECIDED
+    if noisiest.min() > cleanest.max():
+        return Status.FALSE
+    return Status.UNDECIDED
 
 
 @claim(
@@ -22,7 +30,8 @@ def _input_noise(found: Verdict, column: str, label: str) -> Status:
     expected="holds at this size",
 )
 def judge_noise_makes_sparse(found: Verdict) -> Status:
-    return _input_noise(found, column="active_clean", label="Share of active units")
+    """The share of hidden units that are active on clean images must fall with the noise."""
+    return _judge_fall(found, column="active_clean", label="Share of active units")
 
 
 @claim(
@@ -32,4 +41,5 @@ def judge_noise_makes_sparse(found: Verdict) -> Status:
     expected="holds at this size",
 )
 def judge_noise_lowers_rho(found: Verdict) -> Status:
-    return _input_noise(found, column="rho", label="ρ")
+    """The final ρ must fall with the noise."""
+    return _judge_fall(found, column="rho", label="ρ")

@@ -1,7 +1,7 @@
 """More data than the paper had: deformed copies of the digits, and new ones.
 
 Decided before the recorded runs, for means over the seeds: on deformed digits at equal epochs, the
-plotted bound falls at every step on true labels. On half random labels it is least at a fraction of
+paper's bound falls at every step on true labels. On half random labels it is least at a fraction of
 2, and on random ones at 1. Each of the three is a part of the claim. A run that does not fit its
 labels says nothing about memorising, so a curve with a training error above 0.03 at its predicted
 minimum, or one step on, is undecided.
@@ -35,12 +35,17 @@ class DeformedRun(TrainingRun):
     """
 
     def images(self) -> Dataset:
+        """The real images, and then as many deformed copies as the fraction asks for."""
         real = training_set(dataset(self.dataset), Protocol(size=self.size), seed=self.seed)
-        seeds = [derive(self.seed, "copy", index) for index in range(1, math.ceil(self.fraction))]
+        # The replication fixes a fill of 0. The user's own images keep their background.
         deform = with_fill(DEFORMATION, 0) if self.dataset in NAMES else DEFORMATION
-        images = torch.cat([real.images, *(apply(deform, real.images, seed=s) for s in seeds)])
+        parts = [real.images]
+        for index in range(1, math.ceil(self.fraction)):
+            parts.append(apply(deform, real.images, seed=derive(self.seed, "copy", index)))
+        images = torch.cat(parts)
+        labels = real.labels.repeat(len(parts))
         count = self.protocol().size
-        return Dataset(real.name, images[:count], real.labels.repeat(len(seeds) + 1)[:count])
+        return Dataset(real.name, images[:count], labels[:count])
 
 
 def _multiple(value: float, name: str) -> float:
@@ -82,14 +87,30 @@ class Parameters(runs.Parameters):
         },
     )
 
+    def _from_the_whole_set(self, grid: list[TrainingRun], total: int) -> list[TrainingRun]:
+        """The first seed's runs again, on true labels and with all `total` images as their base.
+
+        They keep the grid's product of rate, decay and steps.
+        """
+        factor = self.decay_factor * self.epochs * self.size / (self.whole_epochs * total)
+        return [
+            replace(
+                run, random_labels=0.0, size=total, epochs=self.whole_epochs, decay_factor=factor
+            )
+            for run in grid
+            if run.seed == self.seed and run.fraction >= 1
+        ]
+
     def units(self) -> list[TrainingRun]:
-        grid, total = super().units(), len(dataset(self.dataset[0]))
-        if self.whole_epochs:  # with the same rate x decay x steps
-            factor = self.decay_factor * self.epochs * self.size / (self.whole_epochs * total)
-            whole = {"size": total, "epochs": self.whole_epochs, "decay_factor": factor}
-            first = [run for run in grid if run.seed == self.seed and run.fraction >= 1]
-            grid += [replace(run, random_labels=0.0, **whole) for run in first]  # type: ignore[arg-type]
-        real = [run for run in grid if run.fraction * run.size <= total]
-        real = [run for run in real if run.fraction <= 1 or not run.equal_steps]
+        """The runs on real images, as far as there are enough, and then those on copies.
+
+        Past a fraction of 1, real images are run only at equal epochs.
+        """
+        grid = super().units()
+        total = len(dataset(self.dataset[0]))
+        if self.whole_epochs:
+            grid += self._from_the_whole_set(grid, total)
+        possible = [run for run in grid if run.fraction * run.size <= total]
+        real = [run for run in possible if run.fraction <= 1 or not run.equal_steps]
         deformed = [DeformedRun(**asdict(run)) for run in grid if run.fraction > 1]
         return list(dict.fromkeys([*real, *deformed]))

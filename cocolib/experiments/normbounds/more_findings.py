@@ -1,7 +1,11 @@
 """The findings of the chapter ``normbounds/more``."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
+from cocolib.experiments.normbounds.shared import tidy
+from cocolib.experiments.normbounds.shared.judging import GUESSING
 from cocolib.experiments.normbounds.shared.summaries import labelled, labels
 from cocolib.workflow.report import trained, verdicts
 from cocolib.workflow.report.claims import claim
@@ -15,8 +19,24 @@ PREDICTED_MINIMA = {0.5: 2, 1: 1}
 def grown(run: Run, *, whole: bool = False, deformed: bool = True) -> pd.DataFrame:
     """The runs from one base, the `whole` data set or not, that grow by copies or by new images."""
     rows = trained.finals(run)
-    rows = rows[(rows["size"] != run.parameters["size"]) == whole]
-    return rows[(rows.fraction <= 1) | ((rows.kind == "DeformedRun") == deformed)]
+    from_whole_set = rows["size"] != run.parameters["size"]
+    on_copies = rows.kind == "DeformedRun"
+    not_grown = rows.fraction <= 1
+    return rows[(from_whole_set == whole) & (not_grown | (on_copies == deformed))]
+
+
+def growth(run: Run, quantities: Sequence[str], *, whole: bool = False) -> pd.DataFrame:
+    """The tidy table of the curves from one base. ``deformed`` says whether one grows by copies.
+
+    A run that is not grown lies on several curves, and has a row for each.
+    """
+    copies = tidy.both_schedules(grown(run, whole=whole))
+    curves = [copies.assign(deformed=True)]
+    new_images = grown(run, whole=whole, deformed=False).query("not equal_steps")
+    if (new_images.fraction > 1).any():
+        curves.append(new_images.assign(deformed=False))
+    settings = ["size", "random_labels", "equal_steps", "deformed", "fraction", "images"]
+    return tidy.over_seeds(pd.concat(curves), quantities, settings)
 
 
 @claim(
@@ -29,18 +49,21 @@ def grown(run: Run, *, whole: bool = False, deformed: bool = True) -> pd.DataFra
     expected="mixed at this size",
 )
 def judge_extrapolation(found: Verdict) -> Status:
+    """Judge the three curves by the rule that the experiment's module states."""
     rows = grown(whole_record("more")).query("not equal_steps")
-    bounds, errors = (
-        rows.pivot_table(c, "fraction", "random_labels") for c in ("plotted_gap", "train_error")
-    )
-    parts = []
+    bounds = rows.pivot_table("plotted_gap", "fraction", "random_labels")
+    errors = rows.pivot_table("train_error", "fraction", "random_labels")
     for share, curve in bounds.items():
         found[f"Bound on {labels(share)}"] = labelled(curve, ".3g", "at f = {:g}")
+
+    parts = [bounds[0].is_monotonic_decreasing]
     for share, least in PREDICTED_MINIMA.items():
-        if errors[share].loc[least:].iloc[:2].max() <= CLOSE:
+        there_and_next = errors[share].loc[least:].iloc[:2]
+        if there_and_next.max() <= CLOSE:
             parts.append(bounds[share].idxmin() == least)
-    parts.append(bounds[0].is_monotonic_decreasing)
-    if len(parts) < 3 and len(set(parts)) == 1:
+    some_unfitted = len(parts) < 1 + len(PREDICTED_MINIMA)
+    all_alike = len(set(parts)) == 1
+    if some_unfitted and all_alike:
         found.qualifier = "the larger sets of random labels are not fitted"
         return Status.UNDECIDED
     return verdicts.reproduced(sum(parts), len(parts))
@@ -53,6 +76,7 @@ def judge_extrapolation(found: Verdict) -> Status:
     expected="not reproduced at this size",
 )
 def judge_more_is_enough(found: Verdict) -> Status:
+    """From all of MNIST, the least bound plus its margin error must beat guessing."""
     row = grown(whole_record("more"), whole=True).sort_values("plotted_gap").iloc[0]
     total = row.margin_error + row.plotted_gap
     where = f"on {row.images:,} images at equal {'steps' if row.equal_steps else 'epochs'}"
@@ -62,4 +86,4 @@ def judge_more_is_enough(found: Verdict) -> Status:
         f"{row.margin_error + trained.sharper_gap(row):.1f}"
     )
     found["Size"] = f"{row['size']:,} real images, {row.epochs} epochs, width {row.width}, reduced"
-    return verdicts.reproduced(total < 0.9)
+    return verdicts.reproduced(total < GUESSING)

@@ -5,7 +5,7 @@ from cocolib.workflow.presets import Presets
 
 
 class Parameters(runs.Open):
-    """The grid of runs."""
+    """A run for each share of random labels."""
 
     varied = ("random_labels",)
 

@@ -4,11 +4,21 @@ Decided before the recorded runs, for means over the seeds: equal steps explain 
 every setting, they leave under a third of the effect of the batch on log ρ that equal epochs show.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cocolib.experiments.normbounds.shared import runs
 from cocolib.experiments.normbounds.shared.runs import TrainingRun
 from cocolib.workflow.presets import Presets
+
+
+def equal_step_epochs(epochs: int, batch_size: int, batch_sizes: Sequence[int]) -> int:
+    """The epochs in which a batch takes as many steps as the least batch takes in `epochs`.
+
+    >>> equal_step_epochs(60, 128, [32, 128])
+    240
+    """
+    return round(epochs * batch_size / min(batch_sizes))
 
 
 class Parameters(runs.Parameters):
@@ -33,6 +43,10 @@ class Parameters(runs.Parameters):
     )
 
     def units(self) -> list[TrainingRun]:
-        least, grid = min(self.batch_size), super().units()
-        longer = [replace(run, epochs=round(self.epochs * run.batch_size / least)) for run in grid]
+        """The grid's runs, and each again for as many steps as the least batch takes."""
+        grid = super().units()
+        longer = [
+            replace(run, epochs=equal_step_epochs(self.epochs, run.batch_size, self.batch_size))
+            for run in grid
+        ]
         return list(dict.fromkeys([*grid, *longer]))

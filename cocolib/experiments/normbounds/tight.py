@@ -5,7 +5,7 @@ from cocolib.workflow.presets import Presets
 
 
 class Parameters(runs.Parameters):
-    """The grid of runs."""
+    """One run, on true labels and under a strong weight decay."""
 
     varied = ()
 

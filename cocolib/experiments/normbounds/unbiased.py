@@ -13,10 +13,13 @@ class UnbiasedRun(TrainingRun):
     """A network with no biases, which the repaired theorems cover."""
 
     def protocol(self) -> Protocol:
+        """The paper's protocol, without biases."""
         return replace(super().protocol(), bias=False)
 
 
 class Parameters(runs.Parameters):
+    """A run without biases for each weight decay and each share of random labels."""
+
     varied = "random_labels", "decay"
     main = "repaired_gap", "guaranteed gap", ""
 
@@ -43,4 +46,5 @@ class Parameters(runs.Parameters):
     )
 
     def units(self) -> list[TrainingRun]:
+        """The grid's runs, without biases."""
         return [UnbiasedRun(**asdict(run)) for run in super().units()]

@@ -5,7 +5,7 @@ from cocolib.workflow.presets import Presets
 
 
 class Parameters(runs.Parameters):
-    """The grid of runs."""
+    """A run for each width and each share of random labels."""
 
     varied = ("random_labels", "width")
 

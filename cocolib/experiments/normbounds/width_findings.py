@@ -14,8 +14,10 @@ from cocolib.workflow.report.verdicts import Status, Verdict
     expected="false at this size",
 )
 def judge_wider_networks(found: Verdict) -> Status:
-    rows = largest("width")[1]
-    rho, error = (rows.pivot_table(c, "width", "random_labels") for c in ("rho", "test_error"))
+    """On each kind of label, ρ must grow by at most 10% from the least width to the largest."""
+    _, rows = largest("width")
+    rho = rows.pivot_table("rho", "width", "random_labels")
+    error = rows.pivot_table("test_error", "width", "random_labels")
     growth = rho.iloc[-1] / rho.iloc[0]
     found[f"ρ at width {rho.index[-1]} divided by ρ at {rho.index[0]}"] = labelled(growth, ".1f")
     found["Test error on true labels"] = labelled(error[0].iloc[[0, -1]], ".3f", "at width {}")

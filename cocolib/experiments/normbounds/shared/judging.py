@@ -14,33 +14,48 @@ from cocolib.workflow.results.records import Run
 
 WITHIN = 0.1
 """A bound or a norm is reproduced within this share. The paper's figures differ by 13%."""
+GUESSING = 0.9
+"""The error of guessing among ten digits. A bound above it is vacuous."""
+
+
+def _lacks(run: Run, needs: str) -> bool:
+    """Whether any of the runs that the record lacks matches the query `needs`."""
+    return bool(run.missing) and not pd.DataFrame(run.missing).query(needs).empty
 
 
 def largest(experiment: str, needs: str = "seed >= 0") -> tuple[Run, pd.DataFrame]:
     """The largest record that lacks none of the runs that a query `needs`, and those runs."""
-    run = records.load(experiment, paper=True)
-    usable = run and not (run.missing and len(pd.DataFrame(run.missing).query(needs)))
-    run = verdicts.relied_on(run, "paper") if run and usable else whole_record(experiment)
+    paper = records.load(experiment, paper=True)
+    if paper is None or _lacks(paper, needs):
+        run = whole_record(experiment)
+    else:
+        run = verdicts.relied_on(paper, "paper")
     return run, trained.finals(run).query(needs)
 
 
 def published_size(experiment: str) -> Run:
-    if not (run := records.load(experiment, paper=True)):
+    """An experiment's record at the published size, which may be incomplete."""
+    run = records.load(experiment, paper=True)
+    if run is None:
         raise verdicts.NotRun(f"`{experiment}` has no record at the published size.")
     return verdicts.relied_on(run, "paper")
 
 
 def judge_values(found: Verdict, experiment: str, columns: list[str]) -> Status:
-    rows = trained.finals(run := published_size(experiment))
+    """Judge whether the final values in these columns are all `WITHIN` the published ones."""
+    run = published_size(experiment)
+    rows = trained.finals(run)
     ratios = pd.concat([rows[name] / rows[f"published_{name}"] for name in columns]).dropna()
     near = int(((ratios - 1).abs() <= WITHIN).sum())
     found[f"Values within {WITHIN:.0%} of the published ones"] = f"{near} of {len(ratios)}"
     found["Our value divided by the published one"] = span(ratios, ".2f")
-    found.qualifier = f"{len(run.missing)} more runs are not recorded" if run.missing else ""
+    if run.missing:
+        found.qualifier = f"{len(run.missing)} more runs are not recorded"
     return verdicts.reproduced(near, len(ratios))
 
 
-def norm_ratios(low: pd.Series, high: pd.Series) -> tuple[float, float]:
-    """The factors by which the three convolutions together, and the last layer, differ."""
-    ratio = high[list(summaries.NORMS)] / low[list(summaries.NORMS)]
-    return ratio.iloc[:3].prod(), ratio.iloc[3]
+def norm_ratios(before: pd.Series, after: pd.Series) -> tuple[float, float]:
+    """The factors by which two runs differ: in the three convolutions together, and in the head."""
+    layers = list(summaries.NORMS)
+    ratios = after[layers] / before[layers]
+    return ratios.drop("norm_4").prod(), ratios["norm_4"]

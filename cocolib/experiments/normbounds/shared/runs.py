@@ -33,8 +33,13 @@ from cocolib.workflow.base import (
 from cocolib.workflow.presets import Presets
 
 AXES = ("random_labels", "width", "fraction", "equal_steps", "batch_size", "decay")
-_CHECKPOINT_SECONDS, _PROBED = 20, 16
+"""The parameters that may take several values. There is a run for each combination."""
+
+_CHECKPOINT_SECONDS = 20
+_PROBED_IMAGES = 16
 _ADAPTIVE_RATE = 0.003
+_FEWEST_WATCHED = 250  # images scored after each epoch
+_MOST_WATCHED = 2000
 
 
 @dataclass(frozen=True)
@@ -81,25 +86,32 @@ class TrainingRun(base.Unit):
         return routes
 
     def protocol(self) -> Protocol:
+        """How this run trains. Making it checks the run's values."""
         published = Protocol()
+        milestones = [
+            math.ceil(epoch * self.epochs / published.epochs) for epoch in published.milestones
+        ]
         return Protocol(
+            width=self.width,
             size=max(1, round(self.fraction * self.size)),
+            random_labels=self.random_labels,
+            epochs=self.epochs,
             epoch_size=self.size if self.equal_steps else None,
+            batch_size=self.batch_size,
+            lr=self.lr,
             decay=self.decay * self.decay_factor,
-            milestones=tuple(
-                math.ceil(n * self.epochs / published.epochs) for n in published.milestones
-            ),
-            **{
-                name: getattr(self, name)
-                for name in ("width", "random_labels", "epochs", "batch_size", "lr", "half")
-            },
+            milestones=tuple(milestones),
+            half=self.half,
         )
 
     def seconds(self) -> float:
+        """Roughly how long the run takes on two cores."""
         images = self.epochs * self.size * (1 if self.equal_steps else self.fraction)
-        return 1 + images * (1e-4 + 7e-6 * self.width + 1.2e-7 * self.width**2)
+        seconds_per_image = 1e-4 + 7e-6 * self.width + 1.2e-7 * self.width**2
+        return 1 + images * seconds_per_image
 
     def run(self, device: str) -> list[Row]:
+        """Train from the start, with no checkpoint."""
         return self.resume(device, None, lambda _: None)
 
     def first_epoch(self, device: str) -> Row:
@@ -115,10 +127,16 @@ class TrainingRun(base.Unit):
         return {}
 
     def _train(self, protocol: Protocol, **options: Any) -> Training:
-        data = self.images(), dataset(self.dataset, "test")
-        watched = min(2000, max(250, (protocol.size or 0) // 6))
-        options["as_on_gpu"] = bool(self.as_on_gpu)
-        return train(protocol, *data, seed=self.seed, watched=watched, **options)
+        watched = min(_MOST_WATCHED, max(_FEWEST_WATCHED, (protocol.size or 0) // 6))
+        return train(
+            protocol,
+            self.images(),
+            dataset(self.dataset, "test"),
+            seed=self.seed,
+            watched=watched,
+            as_on_gpu=bool(self.as_on_gpu),
+            **options,
+        )
 
     def _final_columns(self, done: Training) -> Row:
         """The chapters leave biases out of ``path_norm`` and ``distance``, as out of every norm."""
@@ -130,6 +148,7 @@ class TrainingRun(base.Unit):
     def resume(
         self, device: str, checkpoint: Path | None, report: Callable[[float], None]
     ) -> list[Row]:
+        """Train, going on from the checkpoint if there is one, and report the share done."""
         done = self._train(
             self.protocol(),
             device=device,
@@ -170,6 +189,7 @@ class OwnRun(TrainingRun):
     standardise: str
 
     def recipe(self) -> Recipe:
+        """The network, the optimiser and the loss that the fields name."""
         return Recipe(
             factory=usercode.find(self.model, CLASSIFIERS) if self.model else None,
             optimiser=usercode.find(self.optimiser, OPTIMISERS),
@@ -178,20 +198,23 @@ class OwnRun(TrainingRun):
         )
 
     def user_code(self) -> list[UserCode]:
+        """The recipe's code, so that an edit to it is never answered from the cache."""
         names = self.model or "", self.optimiser, self.criterion
         setting = "training", self.dataset, self.standardise, self.width
         return [UserCode(names, self._behaviour, setting)]
 
     def _behaviour(self) -> list[str]:
         """How the training starts, on a few images."""
-        data, test = (dataset(self.dataset, split) for split in ("train", "test"))
+        data = dataset(self.dataset, "train")
+        test = dataset(self.dataset, "test")
         classes = 1 + int(max(data.labels.max(), test.labels.max()))
-        protocol = Protocol(size=min(len(data), _PROBED), width=self.width)
+        protocol = Protocol(size=min(len(data), _PROBED_IMAGES), width=self.width)
         few = training_set(data, protocol, seed=0, classes=classes)
         start = RecipeTrainer(protocol, few, self.recipe(), classes=classes, seed=0, device="cpu")
         return list(start.fingerprint())
 
     def seconds(self) -> float:
+        """A guess at the time: three times that of the paper's network."""
         return 3 * super().seconds()
 
     def _train(self, protocol: Protocol, **options: Any) -> Training:
@@ -215,7 +238,7 @@ def _fraction(value: float, name: str) -> float:
 class Parameters(base.Parameters):
     """A grid of runs. Replicate r has the seed ``seed + r``."""
 
-    main = "plotted_gap", "bound on the gap, as plotted in the paper", ""
+    main = "plotted_gap", "norm paper's bound on the gap", ""
     counts = {"replicates": "replicate", "size": "training image", "epochs": "epoch"}
     ranges = ("width",)
 
@@ -281,35 +304,52 @@ class Parameters(base.Parameters):
     )
 
     def _check_data(self) -> None:
+        """Refuse a data set that the paper's network cannot take, or that is too small."""
         training_set(dataset(self.dataset[0]), Protocol(size=self.size), seed=0)
 
-    def units(self) -> list[TrainingRun]:
+    def _check_axes(self) -> None:
+        """Refuse several values of a parameter that the chapter does not draw."""
         for name in ("dataset", *AXES):
-            if name not in self.varied and len(values := getattr(self, name)) > 1:
+            values = getattr(self, name)
+            if name not in self.varied and len(values) > 1:
                 raise ValueError(
                     f"this chapter takes one {name}; got {values}. A sweep takes more."
                 )
-        names = "size", "epochs", "lr", "decay_factor", "half"
-        fixed: dict[str, Any] = {name: getattr(self, name) for name in names}
+
+    def _run_at(self, point: dict[str, Any], seed: int) -> TrainingRun:
+        """The run at one value of each of the `AXES`."""
+        run = TrainingRun(
+            dataset=self.dataset[0],
+            size=self.size,
+            epochs=self.epochs,
+            lr=self.lr,
+            decay_factor=self.decay_factor,
+            half=self.half,
+            seed=seed,
+            **point,
+        )
+        if run.fraction == 1:  # on all the images, equal steps are equal epochs
+            run = replace(run, equal_steps=False)
+        run.protocol()  # checks the values
+        return run
+
+    def units(self) -> list[TrainingRun]:
+        """A run for each replicate and each point of the grid."""
+        self._check_axes()
         self._check_data()
-        runs = []
-        for replicate in range(self.replicates):
-            for values in itertools.product(*(getattr(self, name) for name in AXES)):
-                point = dict(zip(AXES, values, strict=True))
-                point["equal_steps"] &= point["fraction"] != 1  # on all the data, the same run
-                runs.append(
-                    TrainingRun(self.dataset[0], seed=self.seed + replicate, **fixed | point)
-                )
-                runs[-1].protocol()  # checks the values
+        grid = itertools.product(*(getattr(self, name) for name in AXES))
+        points = [dict(zip(AXES, values, strict=True)) for values in grid]
+        seeds = range(self.seed, self.seed + self.replicates)
+        runs = [self._run_at(point, seed) for seed in seeds for point in points]
         return list(dict.fromkeys(runs))
 
 
 def _optimiser(text: str, _: str) -> str:
+    """Check the name of an optimiser, which must leave the rate and the decay to the chapter."""
     name = usercode.standard_among("optimiser", text, OPTIMISERS)
-    if (
-        not name.startswith(usercode.LIVE)
-        and {"lr", "weight_decay"} & Call.of(name).keywords.keys()
-    ):
+    if name.startswith(usercode.LIVE):
+        return name
+    if {"lr", "weight_decay"} & Call.of(name).keywords.keys():
         raise ValueError(f"The chapter's `lr` and `decay` set those of {name}. Give them there.")
     return name
 
@@ -350,14 +390,23 @@ class Open(Parameters):
     def _check_data(self) -> None:
         if not self._is_own():
             super()._check_data()
-        elif self.size > (most := len(dataset(self.dataset[0]))):
-            raise ValueError(f"size is {self.size}, but the data set has {most} training images")
+            return
+        available = len(dataset(self.dataset[0]))
+        if self.size > available:
+            raise ValueError(
+                f"size is {self.size}, but the data set has {available} training images"
+            )
 
     def units(self) -> list[TrainingRun]:
+        """The grid's runs, with the user's own recipe if there is one."""
         if not self._is_own():
             return super().units()
-        own: Row = {"model": self.model, "optimiser": self.optimiser or "sgd"}
-        own |= {"criterion": self.loss or "mse", "standardise": self.standardise or "data"}
-        runs: list[TrainingRun] = [OwnRun(**asdict(run), **own) for run in super().units()]
+        recipe: Row = {
+            "model": self.model,
+            "optimiser": self.optimiser or "sgd",
+            "criterion": self.loss or "mse",
+            "standardise": self.standardise or "data",
+        }
+        runs: list[TrainingRun] = [OwnRun(**asdict(run), **recipe) for run in super().units()]
         runs[0].own_code()  # so that a fault in the user's code shows before any work
         return runs

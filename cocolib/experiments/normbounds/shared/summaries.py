@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
-from cocolib.experiments.normbounds.shared.runs import AXES
+from cocolib.experiments.normbounds.shared import published
+from cocolib.experiments.normbounds.shared.runs import AXES, OwnRun
 from cocolib.workflow.report.trained import finals
 from cocolib.workflow.results.records import Run
 
 NORMS = {"norm_1": "conv 1", "norm_2": "conv 2", "norm_3": "conv 3", "norm_4": "linear"}
+"""The column of each layer's Frobenius norm, with the layer's name."""
 IMAGES = 60_000
 """The size of the paper's training set."""
 FITTED = 0.02
 """A run has fitted its training set if its training error is at most this."""
+
+_DECAY_ACTS_LITTLE = 0.5  # as a share of the paper's rate x decay x steps
 
 
 def labels(share: float) -> str:
@@ -21,9 +24,14 @@ def labels(share: float) -> str:
     return f"{share:.0%} random labels" if share else "true labels"
 
 
+def weight_decay(decay: float) -> str:
+    """A weight decay, in words."""
+    return f"decay {decay:g}" if decay else "no decay"
+
+
 def setting(share: float, decay: float) -> str:
     """A share of random labels and a weight decay, in words."""
-    return f"{labels(share)}, " + (f"decay {decay:g}" if decay else "no decay")
+    return f"{labels(share)}, {weight_decay(decay)}"
 
 
 def labelled(values: pd.Series, form: str, where: str = "") -> str:
@@ -34,21 +42,31 @@ def labelled(values: pd.Series, form: str, where: str = "") -> str:
     >>> labelled(pd.Series({8: 11.2, 16: 15}), ".0f", "at width {}")
     '11 at width 8; 15 at width 16'
     """
-    return "; ".join(
-        f"{value:{form}} {where.format(key) if where else f'on {labels(key)}'}"
-        for key, value in values.items()
-    )
+    parts = []
+    for key, value in values.items():
+        place = where.format(key) if where else f"on {labels(key)}"
+        parts.append(f"{value:{form}} {place}")
+    return "; ".join(parts)
 
 
 def rounded(value: float) -> str:
-    """Three digits, or a large number whole. A missing one is a dash."""
-    return "–" if pd.isna(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    """A number to three digits, or whole if it is large. A missing one is a dash."""
+    if pd.isna(value):
+        return "–"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def is_own_training(run: Run) -> bool:
+    """Whether the run has the user's network, optimiser, loss or kind of image."""
+    return any(unit["kind"] == OwnRun.__name__ for unit in run.units)
 
 
 def at_published_size(run: Run) -> bool:
     """Whether the run's values, and not just their order, can be set beside the paper's."""
-    paper = {"dataset": ["mnist"], "size": IMAGES, "epochs": 200, "width": [200], "decay_factor": 1}
-    return paper.items() <= run.parameters.items()
+    for name, value in (published.SIZE | {"epochs": published.EPOCHS}).items():
+        if run.parameters[name] not in (value, [value]):
+            return False
+    return not is_own_training(run)
 
 
 def mean(rows: pd.DataFrame, column: str, by: Sequence[str]) -> pd.DataFrame:
@@ -58,15 +76,16 @@ def mean(rows: pd.DataFrame, column: str, by: Sequence[str]) -> pd.DataFrame:
 
 
 def spread(run: Run) -> str:
-    """A sentence for a caption, on what the bands of `mean` show."""
+    """A sentence to append to a caption, on what the bands show. One seed gives none."""
     seeds = run.parameters["replicates"]
-    return f" Bands and bars span the {seeds} seeds." if seeds > 1 else ""
+    return f" Bands span the {seeds} seeds." if seeds > 1 else ""
 
 
 def unfitted(run: Run) -> str:
-    """A sentence for a caption, if any run ends with more than `FITTED` of its labels wrong."""
+    """A sentence to append to a caption, if any run ends with a training error above `FITTED`."""
     errors = finals(run).train_error
-    if not (count := int((errors > FITTED).sum())):
+    count = (errors > FITTED).sum()
+    if not count:
         return ""
     return (
         f" {count} of the {len(errors)} runs did not fit their data: the worst ends at "
@@ -74,13 +93,30 @@ def unfitted(run: Run) -> str:
     )
 
 
+def shortness(run: Run) -> str:
+    """A sentence to append to a caption, if decay has much less time to act than in the paper."""
+    given = run.parameters
+    ours = given["lr"] * given["decay_factor"] * given["epochs"] * given["size"]
+    share = ours / (published.SIZE["lr"] * published.EPOCHS * IMAGES)
+    if share > _DECAY_ACTS_LITTLE:
+        return ""
+    return f" Decay acts little: rate × decay × steps is {100 * share:.2g}% of the norm paper's."
+
+
 def with_equal_steps(rows: pd.DataFrame) -> pd.DataFrame:
     """The runs that take as many steps as the run on all the images, with that run."""
     return rows[rows.equal_steps | (rows.fraction == 1)]
 
 
-def law(share: float, a: float, b: float, fraction: np.ndarray) -> np.ndarray:
-    return a * (1 + b * fraction if share else b**fraction)
+def initial_rho(width: float) -> float:
+    """About the ρ of the paper's network at initialisation, with so many channels.
+
+    PyTorch gives each output channel a squared norm of about 1/3.
+
+    >>> round(initial_rho(200))
+    994
+    """
+    return (width / 3) ** 1.5 * (10 / 3) ** 0.5
 
 
 def pooled(runs: Sequence[Run]) -> pd.DataFrame:
