@@ -1,3 +1,6 @@
+"""The experiments that go beyond the norm paper's figures, and the tables that chapters share."""
+
+import math
 from dataclasses import replace
 
 import pandas as pd
@@ -6,9 +9,11 @@ import torch
 
 import cocolib as cc
 from cocolib.experiments.beyond import ranking_findings
-from cocolib.experiments.normbounds import counterexample, unbiased
+from cocolib.experiments.normbounds import counterexample, steps_findings, unbiased
+from cocolib.experiments.normbounds.shared import drawing, published, summaries, tidy
 from cocolib.training import standardise, training_set
 from cocolib.workflow.report import trained
+from cocolib.workflow.results import records
 from cocolib.workflow.results.parameters import resolve
 
 
@@ -17,43 +22,73 @@ def units(experiment, **given):
 
 
 def steps(unit):
-    p = unit.protocol()
-    return p.epochs * (p.epoch_size or p.size) / p.batch_size
+    protocol = unit.protocol()
+    return protocol.epochs * (protocol.epoch_size or protocol.size) / protocol.batch_size
 
 
-def test_a_deformed_set_is_the_real_one_and_then_copies_with_their_labels():
+@pytest.fixture(scope="module")
+def real_and_grown():
+    """A training set of 40 real images, and that set grown to 100 by deformed copies."""
     real, *_, deformed = units("more", fraction=[1, 2.5], random_labels=0, equal_steps=False)
-    first, grown = training_set(real.images(), real.protocol(), seed=0), deformed.images()
-    assert len(grown) == 100 and torch.equal(grown.images[:40], first.images)
-    assert torch.equal(grown.labels, first.labels.repeat(3)[:100])
+    return training_set(real.images(), real.protocol(), seed=0), deformed.images()
+
+
+def test_a_grown_set_starts_with_the_real_images(real_and_grown):
+    real, grown = real_and_grown
+    assert torch.equal(grown.images[:40], real.images)
+
+
+def test_copies_keep_their_labels(real_and_grown):
+    real, grown = real_and_grown
+    assert torch.equal(grown.labels, real.labels.repeat(3)[:100])
+
+
+def test_no_two_copies_are_the_same(real_and_grown):
+    _, grown = real_and_grown
     assert len(grown.images.flatten(1).unique(dim=0)) == 100
-    own, other = (
-        (grown.images[40:80] - x).abs().mean() for x in (first.images, first.images.roll(1, 0))
-    )
-    assert own < 0.8 * other
 
 
-def test_equal_steps_are_equal():
-    assert {steps(u) for u in units("more", fraction=[0.5, 1, 4], equal_steps=True)} == {5}
-    assert sorted({steps(u) for u in units("steps", size=128)}) == [4, 16]
+def test_a_copy_is_nearer_to_its_own_image_than_to_another(real_and_grown):
+    real, grown = real_and_grown
+    copies = grown.images[40:80]
+    from_its_own = (copies - real.images).abs().mean()
+    from_another = (copies - real.images.roll(1, 0)).abs().mean()
+    assert from_its_own < 0.8 * from_another
+
+
+def test_at_equal_steps_every_fraction_takes_as_many():
+    runs = units("more", fraction=[0.5, 1, 4], equal_steps=True)
+    assert {steps(run) for run in runs} == {5}
+
+
+def test_the_larger_batch_runs_for_equal_epochs_and_for_equal_steps():
+    runs = units("steps", size=128)
+    assert {(run.batch_size, steps(run)) for run in runs} == {(32, 16), (128, 4), (128, 16)}
 
 
 def test_the_runs_from_the_whole_set_keep_the_total_decay():
-    found = units("more", fraction=1, random_labels=0, equal_steps=False, whole_epochs=2)
-    assert [u.size for u in found] == [40, 4000]
-    assert len({round(steps(u) * u.protocol().decay, 9) for u in found}) == 1
+    small, whole = units("more", fraction=1, random_labels=0, equal_steps=False, whole_epochs=2)
+    assert (small.size, whole.size) == (40, 4000)
+    total_decay = steps(small) * small.protocol().decay
+    assert steps(whole) * whole.protocol().decay == pytest.approx(total_decay)
 
 
 def test_a_run_with_no_biases_has_the_guarantee_that_norm_bound_gives(monkeypatch):
-    unit, kept = units("unbiased")[0], []
-    monkeypatch.setattr(unbiased.UnbiasedRun, "measure", lambda _, model: kept.append(model) or {})
+    networks = []
+
+    def keep(_, model):
+        networks.append(model)
+        return {}
+
+    monkeypatch.setattr(unbiased.UnbiasedRun, "measure", keep)
+    unit = units("unbiased")[0]
     (row,) = unit.run("cpu")
     sample = training_set(unit.images(), unit.protocol(), seed=0)
-    b = cc.norm_bound(kept[0], standardise(sample.images), sample.labels, strict=True)
-    assert trained.sharper_gap(pd.Series(row)) == pytest.approx(b.sharper_gap)
+    bound = cc.norm_bound(networks[0], standardise(sample.images), sample.labels, strict=True)
+    assert trained.sharper_gap(pd.Series(row)) == pytest.approx(bound.sharper_gap)
 
 
-def test_the_share_of_active_units_on_a_network_that_is_set_by_hand():
+def test_the_share_of_active_units_on_a_network_whose_biases_decide_it():
     model = cc.models.SparseCNN(width=4)
     for layer, active in zip(model[:6:2], (4, 1, 1), strict=True):
         layer.parametrizations.weight.original0.data.zero_()
@@ -62,32 +97,91 @@ def test_the_share_of_active_units_on_a_network_that_is_set_by_hand():
     assert found == {"active_clean": 0.5, "active_noisy": 0.5, "bias": 0}
 
 
-def test_the_random_fields_are_smooth_independent_and_of_length_one():
-    x = counterexample.fields(50, 40, torch.Generator().manual_seed(0))
-    assert x.square().sum((1, 2, 3)).mean() == pytest.approx(1, rel=0.05)
-    assert (x[..., 1:] * x[..., :-1]).mean() / x.square().mean() == pytest.approx(0.89, abs=0.03)
-    assert abs((x[1:] * x[:-1]).sum((1, 2, 3)).mean()) < 0.05
+def test_a_batch_size_whose_runs_all_diverged_leaves_its_effects_missing():
+    run = records.load("steps")
+    for unit in run.units:
+        unit["rows"][0]["diverged"] = unit["unit"]["batch_size"] == 32
+    assert steps_findings.batch_effects(run).isna().all(axis=None)
 
 
-def test_seeds_do_not_narrow_a_resolved_interval_and_close_gaps_do_not_count():
-    def found(seeds):
-        rows = pd.DataFrame(
-            {"random_labels": p, "width": w, "seed": s, "gap": p + w / 1e4, "rho": p - w}
-            for p in (0, 1)
-            for w in range(5)
-            for s in range(seeds)
-        ).assign(fraction=1, equal_steps=False, batch_size=32, decay=0)
-        return [ranking_findings.resolved(rows, "rho", axis) for axis in ("random_labels", "width")]
+def test_a_setting_that_several_figures_show_is_judged_by_figure_2():
+    runs = pd.DataFrame(published.RUNS).set_index(published.SETTINGS)
+    assert runs.plotted_gap[0, 1, 32, 0.0001] == 86  # Figures 1, 4 and 5 have 92, 75 and 90
 
-    noise, width = found(1)
-    assert noise == found(4)[0] and (noise["value"], width["settings"]) == (1, 0)
-    assert noise["low"] == pytest.approx(2 * 0.025 ** (1 / 5) - 1)
+
+def test_a_run_at_another_rate_is_not_of_the_published_size():
+    run = records.load("noise", paper=True)
+    assert summaries.at_published_size(run)
+    assert not summaries.at_published_size(replace(run, parameters=run.parameters | {"lr": 0.1}))
+
+
+def test_a_quantity_with_no_values_gets_no_rows():
+    rows = pd.DataFrame({"width": [8], "rho": [2.0], "margin": [math.nan]})
+    table = tidy.over_seeds(rows, ["rho", "margin", "flatness"], ["width"])
+    assert table.quantity.tolist() == ["rho"]
+
+
+def test_a_wide_table_keeps_its_order_where_a_published_value_is_missing():
+    rows = pd.DataFrame(
+        [("rho", "ours", 1), ("margin", "ours", 2), ("margin", "published", 3)],
+        columns=["quantity", "run", "value"],
+    )
+    table = drawing.wide(rows, ["quantity"], "run")
+    assert table.fillna("").reset_index().to_numpy().tolist() == [
+        ["ρ", "", "1"],
+        ["margin", "3", "2"],
+    ]
+
+
+@pytest.fixture(scope="module")
+def fields():
+    return counterexample.fields(50, 40, torch.Generator().manual_seed(0))
+
+
+def test_a_random_field_has_a_length_of_about_one(fields):
+    assert fields.square().sum((1, 2, 3)).mean() == pytest.approx(1, rel=0.05)
+
+
+def test_a_random_field_is_smooth(fields):
+    correlation = (fields[..., 1:] * fields[..., :-1]).mean() / fields.square().mean()
+    assert correlation == pytest.approx(0.89, abs=0.03)
+
+
+def test_random_fields_are_independent(fields):
+    inner_products = (fields[1:] * fields[:-1]).sum((1, 2, 3))
+    assert abs(inner_products.mean()) < 0.05
+
+
+def resolved_along(axis, *, seeds):
+    """How ρ ranks planted runs, whose gaps differ widely with the noise and hardly with width."""
+    rows = []
+    for share in (0, 1):
+        for width in range(5):
+            run = {"random_labels": share, "width": width}
+            run |= {"gap": share + width / 1e4, "rho": share - width}
+            rows += [run | {"seed": seed} for seed in range(seeds)]
+    table = pd.DataFrame(rows).assign(fraction=1, equal_steps=False, batch_size=32, decay=0)
+    return ranking_findings.resolved(table, "rho", axis)
+
+
+def test_seeds_do_not_narrow_a_resolved_interval():
+    assert resolved_along("random_labels", seeds=4) == resolved_along("random_labels", seeds=1)
+
+
+def test_five_settings_that_all_agree_get_the_exact_binomial_interval():
+    found = resolved_along("random_labels", seeds=1)
+    assert found["value"] == 1
+    assert found["low"] == pytest.approx(2 * 0.025 ** (1 / 5) - 1)
+
+
+def test_close_gaps_do_not_count_as_resolved():
+    assert resolved_along("width", seeds=1)["settings"] == 0
 
 
 @pytest.mark.parametrize(
-    "experiment, given",
-    [("more", {"fraction": 50}), ("inputs", {"input_noise": -1}), ("counterexample", {"sides": 3})],
+    "experiment, name, value",
+    [("more", "fraction", 50), ("inputs", "input_noise", -1), ("counterexample", "sides", 3)],
 )
-def test_a_bad_parameter_is_named(experiment, given):
-    with pytest.raises(ValueError, match=f"{next(iter(given))} must be"):
-        units(experiment, **given)
+def test_a_bad_parameter_is_named(experiment, name, value):
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        units(experiment, **{name: value})

@@ -98,13 +98,14 @@ def test_only_a_choice_of_ones_own_leaves_the_published_units(name):
 
 def test_a_chapter_draws_what_applies_and_says_what_did_not_fit(monkeypatch):
     drawn = []
-    monkeypatch.setattr(show, "figure", lambda *given, alt: drawn.append(given))
+    monkeypatch.setattr(show, "figure", lambda *given, **options: drawn.append(given))
     given = {"dataset": {"train": colours(40), "test": colours(9)}, "model": network, "epochs": 1}
-    run = Chapter({"preset": "smoke", "loss": "cross-entropy"} | given, "noise").run()
-    assert all(label.startswith("Recorded") for label, _ in drawing.runs(run, "random_labels"))
+    chapter = Chapter({"preset": "smoke", "loss": "cross-entropy"} | given, "noise")
+    assert drawing.results(chapter, "random_labels").own is None
+    run = chapter.run()
     picture, caption = drawn[-1]
     titles = {panel.get_title() for panel in picture.axes}
-    assert "path norm" in titles
+    assert "path norm, without biases" in titles
     assert "guaranteed gap" not in titles
     assert "did not fit" in caption
     assert "width" not in caption

@@ -265,3 +265,13 @@ def results(chapter: Chapter, axis: str) -> Results:
     if found.records:
         show.text("The rest of this chapter is about the paper's network, in its recorded runs.")
     return dataclasses.replace(found, own=None)
+
+
+# UNCONVERTED: this function, which only beyond/ranking calls.
+def this_run(shown: Sequence[tuple[str, Any]], draw: Callable[[str, Any], None]) -> None:
+    """Draw this run, unless the top of the chapter has it."""
+    label, run = shown[-1]
+    if label.startswith("This run") and all(run is not top for _, top in show.opening(shown)):
+        draw(label, run)
+    else:
+        show.text("*This run is at the top of the chapter, under its parameters.*")
