@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from cocolib.experiments.normbounds.shared import published
@@ -50,10 +51,16 @@ def labelled(values: pd.Series, form: str, where: str = "") -> str:
 
 
 def rounded(value: float) -> str:
-    """A number to three digits, or whole if it is large. A missing one is a dash."""
+    """A number to three digits, or whole if it is large. A missing one is a dash.
+
+    >>> [rounded(value) for value in (1234.5, 2.0, 0.000083333, float("nan"))]
+    ['1,234', '2', '0.0000833', '–']
+    """
     if pd.isna(value):
         return "–"
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, precision=3, fractional=False, trim="-")
 
 
 def is_own_training(run: Run) -> bool:
