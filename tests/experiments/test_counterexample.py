@@ -1,15 +1,17 @@
 """The linear classifier of enlarged images, against plain computations and planted records."""
 
+import collections
 import math
 import os
 import shutil
+import statistics
 from pathlib import Path
 
 import pytest
 import torch
 
 from cocolib.core.seeds import generator
-from cocolib.experiments.normbounds import counterexample
+from cocolib.experiments.normbounds import counterexample, counterexample_findings
 from cocolib.workflow.report import claims
 from cocolib.workflow.results import records
 from cocolib.workflow.results.parameters import resolve
@@ -34,6 +36,11 @@ def rows():
     return counterexample.Enlarged("mnist-sample", 40, (1, 3), 0).run("cpu")
 
 
+def test_the_population_is_both_splits(digits):
+    _, labels, _ = digits
+    assert len(labels) == 5000
+
+
 def test_the_templates_tend_to_the_minimum_of_the_stated_objective(digits, monkeypatch):
     images, labels, drawn = digits
     monkeypatch.setattr(counterexample, "_ITERATIONS", 5000)
@@ -54,17 +61,17 @@ def test_the_spread_classifier_scores_enlarged_images_alike(digits, templates):
     torch.testing.assert_close(scores, images.flatten(1) @ templates.flatten(1).T)
 
 
-def test_the_true_error_is_that_on_both_splits(digits, templates, rows):
+def test_the_true_error_is_that_on_the_whole_population(digits, templates, rows):
     images, labels, _ = digits
     wrong = (images.flatten(1) @ templates.flatten(1).T).argmax(1) != labels
-    assert len(wrong) == 5000
     for row in rows:
         assert row["true_error"] == pytest.approx(wrong.double().mean().item(), abs=1e-3)
 
 
 def test_the_gap_is_the_printed_formula_for_one_layer(digits, templates, rows):
     images, _, drawn = digits
-    m, gamma = len(drawn), 20
+    m = len(drawn)
+    gamma = 20
     rho = 1.15 * gamma * templates.norm().item() / 3
     energy = images[drawn].square().sum(0).max().item()
     complexity = (rho + 1) * (1 + math.sqrt(2 * math.log(2 * 10))) * math.sqrt(energy) / m
@@ -100,6 +107,22 @@ def test_one_seed_on_which_the_bound_holds_leaves_it_undecided(tmp_path, monkeyp
     records.save(run)
     (claim,) = [each for each in claims.all_claims() if each.name == "photograph-counterexample"]
     assert claim.judge().data.status == "undecided"
+
+
+@pytest.mark.parametrize("kind", ["Enlarged", "Fit"])
+def test_the_table_has_the_mean_and_range_of_the_recorded_bounds_at_each_side(kind):
+    run = records.load("counterexample")
+    bounds = collections.defaultdict(list)
+    for unit in run.units:
+        for row in unit["rows"] if unit["kind"] == kind else []:
+            side = (unit["unit"] | row)["side"]
+            bounds[side].append(row["margin_error"] + row["printed_gap"])
+
+    table = counterexample_findings.over_seeds(run, kind).set_index(["quantity", "side"])
+    for side, values in bounds.items():
+        found = table.loc["printed_bound", side]
+        expected = [statistics.mean(values), min(values), max(values)]
+        assert [found.value, found.low, found.high] == pytest.approx(expected)
 
 
 @pytest.mark.skipif(

@@ -19,18 +19,30 @@ from cocolib.workflow import base
 from cocolib.workflow.base import Count, DatasetName, Row, at_most
 from cocolib.workflow.presets import Presets
 
+_CONVOLUTIONS = 3
+_OUTPUTS = 10
+_PIXELS_PER_EXAMPLE = 100  # in the images of `Memoriser`
+
 
 def attained(images: Tensor, draws: int, seed: int) -> Estimate:
     """A lower bound on the Rademacher complexity of the published architecture at ρ = 1.
 
     Each convolution has one channel with four taps of 1/2. The best last layer of norm 1 then
-    attains the Frobenius norm of ``Σ_i ξ_i z_iᵀ``, for the 625 features z.
+    attains the Frobenius norm of ``Σ_i ξ_i z_iᵀ``, for the 625 features z and the coin flips ξ.
     """
-    for _ in range(3):
-        images = F.conv2d(images, torch.full((1, 1, 2, 2), 0.5)).relu()
-    rng, m = generator(seed, "signs"), len(images)
-    signs = (2.0 * torch.randint(2, (10, m), generator=rng) - 1 for _ in range(draws))
-    return Estimate.of(float((xi @ images.flatten(1)).norm()) / m for xi in signs)
+    kernel = torch.full((1, 1, 2, 2), 0.5)
+    maps = images
+    for _ in range(_CONVOLUTIONS):
+        maps = F.conv2d(maps, kernel).relu()
+    features = maps.flatten(1)
+
+    m = len(images)
+    rng = generator(seed, "signs")
+    scores = []
+    for _ in range(draws):
+        flips = 2.0 * torch.randint(2, (_OUTPUTS, m), generator=rng) - 1
+        scores.append(float((flips @ features).norm()) / m)
+    return Estimate.of(scores)
 
 
 @dataclass(frozen=True)
@@ -44,21 +56,25 @@ class Pixels(base.Unit):
     draws: int
 
     def seconds(self) -> float:
+        """Roughly how long both rows take."""
         return 3
 
     def run(self, device: str) -> list[Row]:
-        data, rows = base.dataset(self.dataset), list[Row]()
+        """A row for each scale of the pixels. Its ``energy`` is the data term D over m."""
+        data = base.dataset(self.dataset)
         with seeded(self.seed):
             network = SparseCNN(width=1, bias=False)
-        for name, images in (("unit", data.images), ("standardised", standardise(data.images))):
-            b = norm_bound(network, images, data.labels, device=device)
+        scales = {"unit": data.images, "standardised": standardise(data.images)}
+        rows: list[Row] = []
+        for scale, images in scales.items():
+            bound = norm_bound(network, images, data.labels, device=device)
             rows.append(
                 {
-                    "pixels": name,
+                    "pixels": scale,
                     "images": len(data),
-                    "energy": b.data_term / len(data),
-                    "printed": b.capacity.rademacher_printed(1),
-                    "repaired": b.capacity.rademacher_repaired(1),
+                    "energy": bound.data_term / len(data),
+                    "printed": bound.capacity.rademacher_printed(1),
+                    "repaired": bound.capacity.rademacher_repaired(1),
                     **as_row(attained(images, self.draws, self.seed)),
                 }
             )
@@ -67,30 +83,49 @@ class Pixels(base.Unit):
 
 @dataclass(frozen=True)
 class Memoriser(base.Unit):
-    """A linear classifier of random sign vectors with random labels: ``w = ±Σ y_i x_i / d``."""
+    """A linear classifier of random sign vectors with random labels.
+
+    Its two rows are w and -w, for the template ``w = Σ y_i x_i / d`` on d pixels.
+    """
 
     examples: int
     seed: int
 
     def seconds(self) -> float:
+        """Roughly how long it takes to build and to measure."""
         return 5e-7 * self.examples**2
 
     def run(self, device: str) -> list[Row]:
-        m, d, rng = self.examples, 100 * self.examples, generator(self.seed, "memoriser")
-        margins, squares = torch.zeros(m, dtype=torch.float64), 0.0
-        for _ in range(100):  # m pixels at a time; a row is y_i x_i, which is random signs too
+        """One row, with the classifier's norm, its margins and both bounds on its gap at γ = 1."""
+        m = self.examples
+        pixels = _PIXELS_PER_EXAMPLE * m
+        rng = generator(self.seed, "memoriser")
+        margins = torch.zeros(m, dtype=torch.float64)
+        squared_norm = 0.0
+        for _ in range(_PIXELS_PER_EXAMPLE):  # m pixels at a time, to save memory
+            # A row is a label times its image, which is random signs too.
             signed = torch.empty(m, m).bernoulli_(generator=rng).mul_(2).sub_(1)
-            w = signed.sum(0) / d
-            margins += 2 * (signed @ w)
-            squares += float(w @ w)
-        rho, capacity = math.sqrt(2 * squares), Capacity(m, 2, (), m, m * d)
-        found = {"rho": rho, "margin_error": float((margins <= 1).double().mean())}
-        gaps = {"printed": capacity.gap_printed(rho), "repaired": capacity.gap_repaired(rho)}
-        return [{**found, **gaps, "least_margin": float(margins.min())}]
+            template = signed.sum(0) / pixels
+            margins += 2 * (signed @ template)
+            squared_norm += float(template @ template)
+
+        rho = math.sqrt(2 * squared_norm)
+        capacity = Capacity(m, classes=2, degrees=(), path_energy=m, total_energy=m * pixels)
+        return [
+            {
+                "rho": rho,
+                "margin_error": float((margins <= 1).double().mean()),
+                "printed": capacity.gap_printed(rho),
+                "repaired": capacity.gap_repaired(rho),
+                "least_margin": float(margins.min()),
+            }
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(base.Parameters):
+    """The images and the draws of coin flips for `Pixels`, and the size of `Memoriser`."""
+
     main = "value", "complexity attained", "kind == 'Pixels'"
     also_varied = ("pixels",)
 
@@ -107,7 +142,9 @@ class Parameters(base.Parameters):
     )
 
     def units(self) -> list[base.Unit]:
+        """One unit of each kind."""
         if len(self.dataset) != 1:
             raise ValueError(f"this chapter takes one data set; got {self.dataset}")
-        training_set(base.dataset(self.dataset[0]), Protocol(), seed=0)  # checks the data
-        return [Pixels(self.dataset[0], self.seed, self.draws), Memoriser(self.examples, self.seed)]
+        (dataset,) = self.dataset
+        training_set(base.dataset(dataset), Protocol(), seed=0)  # refuses images of another shape
+        return [Pixels(dataset, self.seed, self.draws), Memoriser(self.examples, self.seed)]

@@ -1,4 +1,6 @@
-"""The findings of the chapter ``normbounds/bound``."""
+"""The constant of the norm paper's one-line bound, as printed and by its own formula."""
+
+import math
 
 from cocolib.generalization.normbound.capacity import Capacity
 from cocolib.workflow.report import verdicts
@@ -17,8 +19,13 @@ PUBLISHED = {"norm-bound": SECTION_3}
     expected="false (a slip in the text)",
 )
 def judge_constant(found: Verdict) -> Status:
-    ours = 8**0.5 * Capacity(1, 10, (4, 4, 4), 4**3).rademacher_printed(1)
+    """Holds if the formula's constant, for the paper's network, rounds to the printed one."""
+    one_example = Capacity(m=1, classes=10, degrees=(4, 4, 4), path_energy=4**3)
+    ours = math.sqrt(8) * one_example.rademacher_printed(1)
     printed = SECTION_3["constant"]
-    found["The constant in the text"], found["By the report's own formula"] = printed, f"{ours:.1f}"
-    found.qualifier = "" if round(ours) == printed else "a slip in the text"
-    return verdicts.holds(round(ours) == printed)
+    found["The constant in the text"] = printed
+    found["By the report's own formula"] = f"{ours:.1f}"
+    agrees = round(ours) == printed
+    if not agrees:
+        found.qualifier = "a slip in the text"
+    return verdicts.holds(agrees)

@@ -28,8 +28,12 @@ from cocolib.workflow.base import Count, DatasetName, Replicates, Row, Width, at
 from cocolib.workflow.presets import Presets
 
 GAMMA = 0.8
-_SMOOTHING, _BATCH = 1.5, 8
-_LEAST_SIDE, _MOST_VALUES = 4, 2**30
+"""The margin for `Fit`."""
+_BLUR_WIDTH = 1.5  # in pixels
+_BLUR_RADIUS = 3
+_BATCH_SIZE = 8
+_LEAST_SIDE = 4  # three convolutions leave one position of it
+_MOST_VALUES = 2**30  # pixels in memory at once
 
 LINEAR_GAMMA = 20.0
 """The margin for `Enlarged`. It is large, so that the 1 in the formula's ρ + 1 hardly counts."""
@@ -83,6 +87,7 @@ def spread_classifier(templates: Tensor, factor: int) -> nn.Sequential:
 
 @torch.no_grad()
 def _error_when_enlarged(model: nn.Module, images: Tensor, labels: Tensor, factor: int) -> float:
+    """The share of the images that the model gets wrong, once they are enlarged."""
     answers = [model(enlarge(part, factor)).argmax(1) for part in images.split(_SCORED_AT_ONCE)]
     return float((torch.cat(answers) != labels).double().mean())
 
@@ -91,7 +96,7 @@ def _error_when_enlarged(model: nn.Module, images: Tensor, labels: Tensor, facto
 class Enlarged(base.Unit):
     """A linear classifier of real images, with a row for each enlargement.
 
-    The law is uniform on the whole data set. So the examples, drawn with replacement, are
+    The distribution is uniform on the whole data set. So the examples, drawn with replacement, are
     independent, and the error on the whole data set is the true error.
     """
 
@@ -104,10 +109,12 @@ class Enlarged(base.Unit):
     seed: int
 
     def seconds(self) -> float:
+        """Roughly how long the fit and its scoring take."""
         areas = sum(factor**2 for factor in self.enlargements)
         return 1 + self.examples * (3e-3 + 1e-4 * areas)
 
     def run(self, device: str) -> list[Row]:
+        """Draw a sample, fit it at its own size, and measure the fit at each enlargement."""
         images, labels = population(self.dataset)
         rng = generator(self.seed, "enlarged sample")
         drawn = torch.randint(len(labels), (self.examples,), generator=rng)
@@ -127,6 +134,7 @@ class Enlarged(base.Unit):
 
 
 def _row(bound: NormBound) -> Row:
+    """The columns that both kinds of unit keep of a network's bound."""
     return {
         "rho": bound.rho,
         "training_error": bound.training_error,
@@ -138,17 +146,22 @@ def _row(bound: NormBound) -> Row:
 
 def fields(count: int, side: int, rng: torch.Generator) -> Tensor:
     """Independent images of white noise blurred over a few pixels, of length about 1."""
-    blur = torch.exp(-(torch.arange(-3, 4) / _SMOOTHING).square() / 2)
-    blur = F.pad(blur / blur.norm(), (side - 1, side - 1)).unfold(0, side + 6, 1)
-    shape = 1, side + 6, side + 6
-    return torch.stack(
-        [blur @ torch.randn(shape, generator=rng) @ blur.T / side for _ in range(count)]
-    )
+    offsets = torch.arange(-_BLUR_RADIUS, _BLUR_RADIUS + 1)
+    taps = torch.exp(-(offsets / _BLUR_WIDTH).square() / 2)
+    taps = taps / taps.norm()
+    noise_side = side + 2 * _BLUR_RADIUS
+    # A matrix that blurs along one axis: each row has the taps at another place.
+    blur = F.pad(taps, (side - 1, side - 1)).unfold(0, noise_side, 1)
+    images = []
+    for _ in range(count):
+        noise = torch.randn(1, noise_side, noise_side, generator=rng)
+        images.append(blur @ noise @ blur.T / side)
+    return torch.stack(images)
 
 
 @dataclass(frozen=True)
 class Fit(base.Unit):
-    """SGD with momentum and decay on the squared loss, as in the paper, with no biases."""
+    """The paper's three convolutions, with no biases, trained on noise with random labels."""
 
     tolerances = {"*_error": 0.04}
 
@@ -159,32 +172,48 @@ class Fit(base.Unit):
     seed: int
 
     def seconds(self) -> float:
+        """Roughly how long the training takes."""
         return 1 + 3e-8 * self.epochs * self.examples * self.width * self.side**2
 
-    @torch.enable_grad()
     def run(self, device: str) -> list[Row]:
-        place, rng = resolve_device(device), generator(self.seed, "coin flips")
+        """One row, with the trained network's errors and bounds."""
+        rng = generator(self.seed, "coin flips")
         images = fields(self.examples, self.side, rng)
         labels = torch.randint(2, (self.examples,), generator=rng)
         with seeded(self.seed, "weights"):
             model = plain_convolutions(side=self.side, width=self.width, classes=2)
+
+        place = resolve_device(device)
         model.to(place, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        x, targets = images.to(place), F.one_hot(labels, 2).float().to(place)
+        targets = F.one_hot(labels, 2).float()
+        self._train(model, images.to(place), targets.to(place), rng)
+        return [_row(norm_bound(model, images, labels, gamma=GAMMA, device=device))]
+
+    @torch.enable_grad()
+    def _train(
+        self, model: nn.Module, images: Tensor, targets: Tensor, rng: torch.Generator
+    ) -> None:
+        """SGD with momentum and decay on the squared loss, as in the paper."""
         # A fit needs ρ near sqrt(m), shared among four layers. The rate and the decay follow that.
-        rate, decay = 3 * self.examples**-0.75, 0.02 * self.examples**-0.25
-        optimiser = torch.optim.SGD(model.parameters(), rate, 0.9, weight_decay=decay)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, self.epochs)
+        rate = 3 * self.examples**-0.75
+        decay = 0.02 * self.examples**-0.25
+        optimiser = torch.optim.SGD(model.parameters(), rate, momentum=0.9, weight_decay=decay)
+        schedule = torch.optim.lr_scheduler.LinearLR(
+            optimiser, start_factor=1, end_factor=0, total_iters=self.epochs
+        )
         for _ in range(self.epochs):
-            for batch in torch.randperm(self.examples, generator=rng).to(place).split(_BATCH):
+            order = torch.randperm(self.examples, generator=rng).to(images.device)
+            for batch in order.split(_BATCH_SIZE):
                 optimiser.zero_grad()
-                F.mse_loss(model(x[batch]), targets[batch]).backward()
+                F.mse_loss(model(images[batch]), targets[batch]).backward()
                 optimiser.step()
             schedule.step()
-        return [_row(norm_bound(model, images, labels, gamma=GAMMA, device=device))]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(base.Parameters):
+    """`dataset`, `enlargements` and `draws` are for `Enlarged`, and `examples` for both kinds."""
+
     main = "printed_gap", "printed bound on the gap", "kind == 'Fit'"
     counts = {"examples": "example", "epochs": "epoch", "replicates": "replicate"}
 
@@ -219,6 +248,7 @@ class Parameters(base.Parameters):
     )
 
     def units(self) -> list[base.Unit]:
+        """The networks on noise, and then the linear classifiers of real images."""
         return [*self._on_coin_flips(), *self._on_real_images()]
 
     def _on_real_images(self) -> list[Enlarged]:

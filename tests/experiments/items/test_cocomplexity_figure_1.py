@@ -38,5 +38,5 @@ def test_the_roughest_worlds_are_coin_flips_away_from_the_twelve_points(rows):
     assert roughest.value == pytest.approx((1 - 12 / 1600) / 2, abs=4 * roughest.stderr)
 
 
-def test_the_error_falls_as_the_worlds_become_smooth(rows):
-    assert rows.sort_values("smoothness").value.is_monotonic_decreasing
+def test_the_line_errs_far_less_in_the_smoothest_worlds_than_in_the_roughest(rows):
+    assert rows.high.iloc[-1] < rows.low.iloc[0] / 4

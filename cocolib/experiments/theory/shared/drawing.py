@@ -93,7 +93,7 @@ def pairs(panel: Axes, points: Sequence[Any], marked: Any, texts: Any, title: st
     """Draw a tile with its text for each pair of points, in colour where it is `marked`."""
     for (y, x), is_marked in np.ndenumerate(marked):
         _tile(panel, x, y, str(texts[y][x]), MARKED if is_marked else PLAIN)
-    _grid(panel, points, points, title=title, xlabel="partner z′")
+    _grid(panel, points, points, title=title, xlabel="partner z′", aspect="equal")
 
 
 def orbit_borders(panel: Axes, orbits: Iterable[int]) -> None:
@@ -110,7 +110,7 @@ def bars_under_bounds(panel: Axes, rows: pd.DataFrame, words: Mapping[str, str])
     lines = rows[rows.quantity.isin(bounds)]
     plots.lines(lines, "m", colour="quantity", markers=True, words={"quantity": words}, onto=panel)
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
-    panel.set_xlabel("sample size m")
+    panel.set(xlabel="sample size m", xlim=(bars.m.min() - 0.6, bars.m.max() + 0.6))
 
 
 def bounds_beside_truth(panel: Axes, rows: pd.DataFrame, words: Mapping[str, str]) -> None:
