@@ -40,7 +40,7 @@ class _Server:
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, forkserver.__file__],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 env={**os.environ, **environment},
                 start_new_session=True,  # out of Ctrl-C's reach, as a plain kernel is
             )
