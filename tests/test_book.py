@@ -144,27 +144,27 @@ def records_made_by(command):
     return [each for each in recorded if each.run.parameters.items() <= parameters.items()]
 
 
-def commands_under(site, title):
-    """The commands under all the site's figures and tables whose titles start with these words."""
-    commands = set()
-    for name in PAGES:
-        for figure in page_of(site, name).select("figure.coco-figure"):
-            heading = figure.select_one(".coco-title") or figure.find_previous_sibling("summary")
-            if heading and heading.text.startswith(title):
-                commands |= {code.text for code in figure.select(".coco-files code")}
-    assert commands
-    return sorted(commands)
+def is_the_builds_own(command):
+    experiment, parameters = read_command(command)
+    return parameters == store.fields(resolve(experiment, "smoke", {}))
 
 
-def test_each_command_under_a_recorded_run_gives_a_records_parameters(site):
-    commands = commands_under(site, "Recorded run")
-    assert [command for command in commands if not records_made_by(command)] == []
+def commands_under_runs(page):
+    """Each command under a figure or a table of a run, with the title that names the run."""
+    for figure in page.select("figure.coco-figure"):
+        title = figure.select_one(".coco-title") or figure.find_previous_sibling("summary")
+        for command in figure.select(".coco-files code"):
+            if title:
+                yield title.text, command.text
 
 
-def test_each_command_under_a_pages_own_run_gives_the_builds_parameters(site):
-    for command in commands_under(site, "This run"):
-        experiment, parameters = read_command(command)
-        assert parameters == store.fields(resolve(experiment, "smoke", {}))
+def test_each_command_gives_the_parameters_of_a_run_that_it_stands_under(site):
+    shown_commands = {pair for name in PAGES for pair in commands_under_runs(page_of(site, name))}
+    assert shown_commands
+    for title, command in sorted(shown_commands):
+        is_recorded = "Recorded run" in title and records_made_by(command)
+        is_own = "This run" in title and is_the_builds_own(command)
+        assert is_recorded or is_own, f"{command} is under {title}"
 
 
 @pytest.mark.parametrize(

@@ -234,6 +234,15 @@ def test_a_build_goes_on_in_a_folder_with_a_stage_and_no_manifest(
     assert "Two lines." in page_in(out, "part/sums")
 
 
+def test_a_chapter_that_version_0_2_executed_appears_unexecuted(built, rebuild, tmp_path):
+    out = shutil.copytree(built, tmp_path / "out")
+    name = "executed/part/sums.ipynb"
+    without_origins = (out / name).read_bytes().replace(b'"origin"', b'"other"')
+    Folder(out).write({name: without_origins})
+    rebuild(out, only=["index"])
+    assert "did not execute" in page_in(out, "part/sums")
+
+
 def test_a_failure_keeps_the_chapters_last_results(built, book, tmp_path):
     out = shutil.copytree(built, tmp_path / "out")
     write(book / "book/part/sums.ipynb", "1 / 0")

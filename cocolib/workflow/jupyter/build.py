@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import nbformat
+
 from cocolib.core.checks import choice, unknown
 from cocolib.core.progress import say
 from cocolib.workflow import pages, unlisted
@@ -17,7 +19,7 @@ from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.jupyter import export, jobs, notebooks, site, typeset
 from cocolib.workflow.jupyter.repository import Repository
 from cocolib.workflow.ownership import Folder
-from cocolib.workflow.report import items
+from cocolib.workflow.report import items, outputs
 from cocolib.workflow.report.destination import DESTINATION_VARIABLE, Destination
 from cocolib.workflow.results import records
 from cocolib.workflow.results.parameters import EXPERIMENTS, PRESETS
@@ -128,12 +130,19 @@ def _execute(
     execute_all(alone, 1)
 
 
+def _is_fit_to_show(executed: Path) -> bool:
+    """Whether a notebook ran to its end, and has none of the mislabelled files of cocolib 0.2."""
+    cells = nbformat.read(executed, 4).cells
+    shown = [output for cell in cells for output in cell.get("outputs", [])]
+    return notebooks.ran_to_its_end(executed) and not any(map(outputs.is_outdated, shown))
+
+
 def _with_results(folder: Folder, chapters: Iterable[str]) -> dict[str, Path]:
     """The chapters that this build or an earlier one executed, each with its notebook."""
     found = {}
     for chapter in chapters:
         path = folder.path / _executed(chapter)
-        if folder.owned([_executed(chapter)]) and notebooks.ran_to_its_end(path):
+        if folder.owned([_executed(chapter)]) and _is_fit_to_show(path):
             found[chapter] = path
     return found
 

@@ -38,7 +38,7 @@ def tables_and_figures(paper: str) -> None:
         if item.paper != paper:
             continue
         chapter = f"[{contents[item.chapter].title}]({pages.link(_PAGE, item.chapter)})"
-        show.text(f"### {item.number}\n\nIt shows {item.shows}. Chapter: {chapter}")
+        show.text(f"### {item.number}\n\n**Shows:** {item.shows}. **Chapter:** {chapter}")
         display(HTML(previews.placeholder(item.name)))
         ledger.table(_claims(item.claims), _PAGE)
         show.text(_commands(item.chapter))
