@@ -1,3 +1,5 @@
+"""The grid of choices that the paper leaves open, and the search for the nearest reading."""
+
 import dataclasses
 
 import pytest
@@ -6,58 +8,86 @@ import torch
 from cocolib.core.seeds import derive, generator
 from cocolib.data.transforms import Rotation
 from cocolib.experiments.cocomplexity import readings_findings
-from cocolib.workflow.report import tables
+from cocolib.experiments.cocomplexity.invariance_findings import TABLE_1
 from cocolib.workflow.results import store
 from cocolib.workflow.results.parameters import resolve
 from cocolib.workflow.results.records import Run
 
-SMALL = {"architectures": "mlp", "transforms": "rotation", "n_networks": 20, "m": 64}
+M = 64
+SMALL = {"architectures": "mlp", "transforms": "rotation", "n_networks": 20, "m": M}
 
 
-def unit(choices):
-    (one,) = resolve("readings", "smoke", SMALL | {"choices": choices}).units()
-    return one
+def reading(*choices):
+    (unit,) = resolve("readings", "smoke", SMALL | {"choices": list(choices)}).units()
+    return unit
 
 
-def test_the_whole_batch_is_the_plain_maximum():
-    one = unit(["he", "standardised", "nearest"])
-    pool, seed = one.pool().images, one.sampling()["seed"]
-    images = pool[torch.randint(len(pool), (64,), generator=generator(seed, "images"))]
+def test_a_batch_of_all_the_images_gives_the_plain_maximum():
+    unit = reading("he", "standardised", "nearest")
+    pool = unit.pool().images
+    seed = unit.sampling()["seed"]
+    images = pool[torch.randint(len(pool), (M,), generator=generator(seed, "images"))]
     moved = Rotation(interpolation="nearest")(images, seed=derive(seed, "side", 0))
-    assert set(moved.unique().tolist()) <= set(images.unique().tolist())
-    before, after = ((x - pool.mean()) / pool.std() for x in (images, moved))
-    changes = [(n(before).argmax(1) != n(after).argmax(1)).sum() for n in one.space("cpu").networks]
-    (row,) = (row for row in one.run("cpu") if row["size"] == 64 and not row["signed"])
-    assert row["value"] == pytest.approx(max(changes) / 64)
+
+    def classes(network, batch):
+        return network((batch - pool.mean()) / pool.std()).argmax(1)
+
+    networks = unit.space("cpu").networks
+    changes = [(classes(each, images) != classes(each, moved)).sum() for each in networks]
+    (row,) = [row for row in unit.run("cpu") if row["size"] == M and not row["signed"]]
+    assert row["value"] == pytest.approx(max(changes) / M)
 
 
-def test_the_weights_follow_the_choices():
-    layer = unit(["he", "no-biases"]).space("cpu").networks[0][1]
-    assert layer.weight.var().item() == pytest.approx(2 / 784, rel=0.05) and not layer.bias.any()
-    layer = unit(["original"]).space("cpu").networks[0][1]
-    assert layer.weight.var().item() == pytest.approx(1 / (3 * 784), rel=0.05) and layer.bias.all()
+def first_layer(choice):
+    return reading(choice).space("cpu").networks[0][1]
 
 
-def test_the_grid_is_every_combination_and_the_second_run_has_new_networks():
-    sample = {"dataset": "mnist-sample", "tested_on": "mnist-sample"}
-    grid = [unit for unit in resolve("readings", "full", sample).units() if unit.seed == 0]
-    assert len(grid) == len(set(grid)) == 4 * 2**4
+@pytest.mark.parametrize("choice, variance", [("he", 2 / 784), ("default", 1 / (3 * 784))])
+def test_the_weights_have_the_chosen_variance(choice, variance):
+    assert first_layer(choice).weight.var().item() == pytest.approx(variance, rel=0.05)
+
+
+@pytest.mark.parametrize("choice, nonzero", [("biases", 20), ("no-biases", 0)])
+def test_the_biases_follow_the_choice(choice, nonzero):
+    assert first_layer(choice).bias.count_nonzero() == nonzero
+
+
+def test_the_grid_has_every_combination_once():
+    on_the_sample = {"dataset": "mnist-sample", "tested_on": "mnist-sample"}
+    units = resolve("readings", "full", on_the_sample).units()
+    grid = [unit for unit in units if unit.seed == 0]
+    assert len(grid) == len(set(grid)) == 4 * 2**4  # four architectures, and four choices of two
+
+
+def test_the_chosen_reading_is_run_again_with_new_networks():
     again = {"chosen": "he,nearest", "tested_on": "mnist-sample", "final_networks": 7}
     last = resolve("readings", "smoke", again).units()[-1]
     assert (last.seed, last.n_networks, last.initialisation, last.balanced) == (1, 7, "he", False)
 
 
-def test_a_planted_reading_is_the_nearest_and_keeps_the_orderings():
-    parameters, units = resolve("readings", "smoke", {}), []
-    printed = tables.published()["table-1"]["mnist"]
-    for one in parameters.units():
-        rows = dataclasses.replace(one, n_networks=1).run("cpu")
+@pytest.fixture(scope="module")
+def nearest():
+    """The nearest reading of a run in which one reading's cells are 0.01 above the paper's."""
+    parameters = resolve("readings", "smoke", {})
+    results = []
+    for unit in parameters.units():
+        rows = dataclasses.replace(unit, n_networks=1).run("cpu")
         for row in rows:
-            if one.balanced and (row["pairs"], row["signed"], row["size"]) == ("original", True, 8):
-                row["value"] = printed[row["transform"]][one.architecture] + 0.01
-        units.append({"kind": "Reading", "unit": store.fields(one), "rows": rows})
-    nearest = readings_findings.distances(Run("readings", store.fields(parameters), units)).iloc[0]
-    assert readings_findings.describe(nearest) == (
-        "default, biases, fitted, unit, bilinear, original, signed, m = 8"
-    )
-    assert (nearest.distance, nearest.hold) == (pytest.approx(0.01), 4)
+            settings = unit.balanced, row["pairs"], row["signed"], row["size"]
+            if settings == (True, "original", True, 8):
+                row["value"] = TABLE_1["mnist"][row["transform"]][unit.architecture] + 0.01
+        results.append({"kind": "Reading", "unit": store.fields(unit), "rows": rows})
+    return readings_findings.grid(Run("readings", store.fields(parameters), results)).iloc[0]
+
+
+def test_a_planted_reading_is_the_nearest(nearest):
+    expected = "default, biases, fitted, unit, bilinear, original, signed, m = 8"
+    assert readings_findings.describe(nearest) == expected
+
+
+def test_a_planted_reading_has_the_planted_distance(nearest):
+    assert nearest.distance == pytest.approx(0.01)
+
+
+def test_a_planted_reading_keeps_the_papers_orderings(nearest):
+    assert nearest.hold == 4

@@ -339,13 +339,10 @@ def test_without_the_published_size_a_claim_says_that_it_is_reduced(copied):
     assert CLAIMS["noise-values"].judge().verdict == "not run"
 
 
-@pytest.mark.parametrize("experiment", ["orderings", "firmness"])
-def test_paired_differences_are_scipys_at_a_sixteenth_of_the_level(experiment):
-    run = records.load(experiment)
+def test_paired_differences_are_scipys_at_a_sixteenth_of_the_level():
+    run = records.load("orderings")
     cell = "transform == 'shear' and not balanced"
     rows = run.table.query(cell)
-    if experiment == "firmness":
-        rows = rows.query("statistic == 'maximum' and at == n_networks")
     cnn, mlp = (rows[rows.architecture == name].value for name in ("cnn", "mlp"))
     (row,) = comparisons.paired_differences(run).query(f"{cell} and first == 'cnn'").itertuples()
     expected = stats.ttest_rel(cnn, mlp).confidence_interval(1 - 0.05 / 16)

@@ -1,8 +1,8 @@
 """Does the paper's section 4.1 estimate its equation 6? Both kinds of pair, sampled and searched.
 
-Decided before the recorded run. Equation 6 draws both images of a pair from one law, so a fixed
-network changes its class on at most half of them. Section 4.1 does *not* estimate it if, on fresh
-pairs of its own kind, some searched cell has its whole 95% interval above one half.
+Decided before the recorded run. Equation 6 draws both images of a pair from one distribution, so a
+fixed network changes its class on at most half of them. Section 4.1 does *not* estimate it if, on
+fresh pairs of its own kind, some searched cell has its whole 95% interval above one half.
 """
 
 from dataclasses import dataclass
@@ -19,16 +19,19 @@ from cocolib.workflow.presets import Presets
 
 @dataclass(frozen=True)
 class Pairing(trial.Trial):
+    """One architecture and transform, on one kind of `pairs`.
+
+    Section 4.1's ``original`` pairs transform one image, and ``exchangeable`` ones transform both.
+    """
+
     tolerances = {"value": 0.02, "stderr": 0.02, "low": 0.1, "high": 0.1}
 
     transform: str
     pairs: str
     steps: int
 
-    def seconds(self) -> float:
-        return self.cost(1000) + self.searching(self.steps)
-
     def run(self, device: str) -> list[Row]:
+        """A row for each ``score``: sampled, searched, and searched but on fresh pairs."""
         images = self.pool().images
         move = self.transform_named(self.transform)
         options: dict[str, Any] = self.estimating() | {"pairs": self.pairs, "channel_axis": 1}
@@ -38,9 +41,15 @@ class Pairing(trial.Trial):
         scores = {"sampled": sampled, "searched": searched, "fresh": fresh}
         return [{"score": name, **as_row(score)} for name, score in scores.items()]
 
+    def seconds(self) -> float:
+        """Roughly how long it takes."""
+        return self.cost(1000) + self.search_cost(self.steps)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
+    """The parameters of Table 1, and the number of steps in a search."""
+
     main = "value", "invariance co-complexity", "score == 'fresh' and pairs == 'exchangeable'"
     counts = trial.Parameters.counts | {"steps": "step"}
 
@@ -63,6 +72,7 @@ class Parameters(trial.Parameters):
     )
 
     def units(self) -> list[Pairing]:
+        """A unit for each trial, transform and kind of pair."""
         for name in self.dataset:
             check_memory(dataset(name).images, self.m)
         return [

@@ -2,7 +2,8 @@
 
 Decided before the recorded run. Sampling is *near* the supremum in a cell if the search adds at
 most 0.03. A ranking *survives* if the sampled and the searched values order a pair of
-architectures alike, and the search separates that pair by more than 0.03.
+architectures alike, and the search separates that pair by more than 0.03. The verdict on rankings
+uses a later rule, that of `supremum_findings.survival`, and reports this one beside it.
 """
 
 from dataclasses import dataclass
@@ -15,22 +16,24 @@ from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.base import Count, Row, dataset
 from cocolib.workflow.presets import Presets
 
+NO_TRANSFORM = ""
+"""The ``transform`` of a cell that measures dissociation."""
+
 
 @dataclass(frozen=True)
 class Climb(trial.Trial):
-    """A cell of Table 1, or with no `transform` of Table 2: sampled, then searched twice."""
+    """A cell of Table 1, or with `NO_TRANSFORM` of Table 2: sampled, then searched twice."""
 
     tolerances = {"value": 0.02}
 
     transform: str
     steps: int
 
-    def seconds(self) -> float:
-        return self.cost(1000) + 1.25 * self.searching(self.steps)
-
     def run(self, device: str) -> list[Row]:
+        """A row for each number of steps ``climbed``: 0 for sampling, a quarter, and all."""
         by_steps = {0: self._sampled(device)}
-        for steps in (max(1, self.steps // 4), self.steps):
+        quarter = max(1, self.steps // 4)
+        for steps in (quarter, self.steps):
             by_steps[steps] = self._searched(steps, device)
         measure = "invariance" if self.transform else "dissociation"
         return [
@@ -39,6 +42,7 @@ class Climb(trial.Trial):
         ]
 
     def _sampled(self, device: str) -> Estimate:
+        """The measure as the paper estimates it, by the best of the random networks."""
         space = self.space(device)
         pool = self.pool()
         if self.transform:
@@ -46,6 +50,7 @@ class Climb(trial.Trial):
         return measures.dissociation(space, pool.images, pool.labels, **self.estimating())
 
     def _searched(self, steps: int, device: str) -> Estimate:
+        """The measure on the same batches, by gradient ascent from new weights."""
         search = Search(self.factory(), steps=steps, **self.options(device))
         pool = self.pool()
         if self.transform:
@@ -53,9 +58,15 @@ class Climb(trial.Trial):
             return search.invariance(pool.images, move, channel_axis=1, **self.estimating())
         return search.dissociation(pool.images, pool.labels, **self.estimating())
 
+    def seconds(self) -> float:
+        """Roughly how long it takes. The shorter search adds a quarter."""
+        return self.cost(1000) + 1.25 * self.search_cost(self.steps)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
+    """The parameters of Table 1, and the number of steps in a search."""
+
     main = "value", "co-complexity", "climbed == steps"
     counts = trial.Parameters.counts | {"steps": "step"}
 
@@ -83,11 +94,12 @@ class Parameters(trial.Parameters):
     )
 
     def units(self) -> list[Climb]:
+        """A unit for each cell that the paper's Tables 1 and 2 have."""
         for name in self.dataset:
             check_memory(dataset(name).images, self.m)
         return [
             Climb(**fields, transform=name, steps=self.steps)
             for fields in self.trials()
-            for name in (*self.transforms, "")
+            for name in (*self.transforms, NO_TRANSFORM)
             if trial.in_table_1(fields["architecture"], name)
         ]

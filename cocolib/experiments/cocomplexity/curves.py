@@ -24,25 +24,33 @@ AMOUNTS: dict[str, tuple[float, ...]] = {
 
 @dataclass(frozen=True)
 class Curve(trial.Trial):
+    """One curve of Figure 2: one draw of networks, at each amount of one transform."""
+
     transform: str
     amounts: tuple[float, ...]
 
-    def seconds(self) -> float:
-        pairs = self.m * self.batches
-        return self.cost((len(self.amounts) + 1) * (min(pairs, 700) + 0.05 * pairs))
-
     def run(self, device: str) -> list[Row]:
+        """A row for each amount, with the estimate and its errors."""
         space = self.space(device)
         images = self.pool().images
         rows = []
         for amount in self.amounts:
             move = self.with_fill(TRANSFORMS[self.transform](amount))
-            rows.append({"amount": amount, **as_row(self.invariance(space, images, move))})
+            estimate = self.invariance(space, images, move)
+            rows.append({"amount": amount} | as_row(estimate))
         return rows
+
+    def seconds(self) -> float:
+        """Roughly how long it takes. The untouched images count as one more amount."""
+        pairs = self.m * self.batches
+        images_at_each_amount = min(pairs, 700) + 0.05 * pairs
+        return self.cost((len(self.amounts) + 1) * images_at_each_amount)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
+    """The parameters of Figure 2. The transforms must be the paper's own."""
+
     also_varied = "amount", "balanced"
 
     step: Count = 1
@@ -58,12 +66,17 @@ class Parameters(trial.Parameters):
     )
 
     def units(self) -> list[Curve]:
-        others = [name for name in self.transforms if name not in AMOUNTS]
-        if others:
-            raise ValueError(f"a curve needs one of {', '.join(AMOUNTS)} to vary; got {others[0]}")
+        """A curve for each trial and transform, but none where Table 1 has a blank."""
+        for name in self.transforms:
+            if name not in AMOUNTS:
+                raise ValueError(f"a curve needs one of {', '.join(AMOUNTS)} to vary; got {name}")
         return [
-            Curve(**fields, transform=name, amounts=AMOUNTS[name][:: -self.step][::-1])
+            Curve(**fields, transform=name, amounts=self._amounts(name))
             for fields in self.trials()
             for name in self.transforms
             if trial.in_table_1(fields["architecture"], name)
         ]
+
+    def _amounts(self, transform: str) -> tuple[float, ...]:
+        largest_first = AMOUNTS[transform][:: -self.step]
+        return tuple(reversed(largest_first))

@@ -1,25 +1,62 @@
-"""The findings of the chapter ``cocomplexity/curves``."""
+"""Figure 2 and the verdicts on it: the chapter ``cocomplexity/curves``.
+
+The paper gives no values for this figure. The rules are in the docstring of ``curves.py``.
+"""
 
 import pandas as pd
 
-from cocolib.experiments.cocomplexity.shared.comparisons import (
-    all_lower,
-    compared,
-    paired_differences,
-    simultaneous_means,
-    tally,
-)
+from cocolib.experiments.cocomplexity.shared import comparisons, words
 from cocolib.workflow.report.claims import claim
+from cocolib.workflow.report.items import Item
+from cocolib.workflow.report.tables import over_replicates
 from cocolib.workflow.report.verdicts import Status, Verdict, span, whole_record
 from cocolib.workflow.results.records import Run
 
+_SETTINGS = ["dataset", "balanced", "transform", "architecture", "amount"]
+_DEGREES_BETWEEN_ANGLES = 15
 
-def _over_replicates(found: Verdict, run: Run, findings: pd.Series) -> Status:
+
+def estimates(run: Run) -> pd.DataFrame:
+    """A row for each point of each curve: its value, its standard error and its 95% interval."""
+    return over_replicates(run.table, _SETTINGS, rate=True)
+
+
+FIGURE_2_ITEM = Item(
+    name="cocomplexity-figure-2",
+    shows="invariance co-complexity at each amount of each transform",
+    claims=["equivariant-curves", "quarter-turn-dips"],
+    settings=_SETTINGS,
+    ours=estimates,
+)
+
+
+def against_the_cnn(run: Run) -> pd.DataFrame:
+    """Each equivariant network's curve less the CNN's, on average over a transform's amounts."""
+    differences = comparisons.paired_differences(run)
+    return differences.query("second == 'cnn'").reset_index(drop=True)
+
+
+def _dips(curves: pd.DataFrame, quarter_turns: pd.Index) -> pd.DataFrame:
+    """The value at each quarter turn less the lower of its neighbours, with corrected intervals.
+
+    Args:
+        curves: A row for each replicate, and a column for each angle.
+        quarter_turns: The angles at which to look for a dip.
+    """
+    samples = {}
+    for angle in quarter_turns:
+        is_neighbour = abs(curves.columns - angle) == _DEGREES_BETWEEN_ANGLES
+        lower_neighbour = curves.loc[:, is_neighbour].min(axis="columns")
+        samples[(angle,)] = curves[angle] - lower_neighbour
+    return comparisons.simultaneous_means(samples, ["amount"])
+
+
+def _judge_over_replicates(found: Verdict, run: Run, findings: pd.Series) -> Status:
     if run.parameters["replicates"] == 1:  # it has no intervals, so nothing is lower or higher
         found.qualifier = "one draw of networks"
     else:
-        found["Comparisons over replicates"] = tally(findings)
-    return all_lower(findings)
+        found["Comparisons over replicates"] = words.tally(findings)
+    return comparisons.judge_all_lower(findings)
 
 
 @claim(
@@ -29,23 +66,20 @@ def _over_replicates(found: Verdict, run: Run, findings: pd.Series) -> Status:
     expected="mixed at this size",
 )
 def judge_quarter_turn_dips(found: Verdict) -> Status:
-    query = "not balanced and architecture == 're-cnn' and transform == 'rotation'"
-    curves = (
-        (run := whole_record("curves"))
-        .table.query(query)
-        .pivot_table("value", "replicate", "amount")
-    )
-    angles = curves.columns
-    quarter = angles[angles % 90 == 0]
-    dips = {(t,): curves[t] - curves[angles[abs(angles - t) == 15]].min(axis=1) for t in quarter}
-    tested = simultaneous_means(dips, ["amount"])
-    for angle in quarter:
+    """At each quarter turn, the RE-CNN's curve must be below both of its neighbours."""
+    run = whole_record("curves")
+    rows = run.table.query("not balanced and architecture == 're-cnn' and transform == 'rotation'")
+    curves = rows.pivot_table("value", "replicate", "amount")
+    quarter_turns = curves.columns[curves.columns % 90 == 0]
+    for angle in quarter_turns:
         found[f"Its invariance co-complexity at {angle:g}°"] = f"{curves[angle].mean():.3f}"
-    found["At the other angles"] = span(curves.drop(columns=quarter).mean())
-    for dip in tested.dropna().itertuples():
+    found["At the other angles"] = span(curves.drop(columns=quarter_turns).mean())
+
+    dips = _dips(curves, quarter_turns)
+    for dip in dips.dropna().itertuples():
         label = f"That at {dip.amount:g}° less the lower of its neighbours (corrected interval)"
         found[label] = f"{dip.value:+.3f} ({dip.low:+.3f} to {dip.high:+.3f})"
-    return _over_replicates(found, run, tested.finding)
+    return _judge_over_replicates(found, run, dips.finding)
 
 
 @claim(
@@ -55,9 +89,9 @@ def judge_quarter_turn_dips(found: Verdict) -> Status:
     expected="undecided at this size",
 )
 def judge_equivariant_curves(found: Verdict) -> Status:
-    paired = paired_differences(run := whole_record("curves")).query(
-        "not balanced and second == 'cnn'"
-    )
-    for name, value in zip(compared(paired), paired.value, strict=True):
+    """Each equivariant network's curve must be below the CNN's, on average over the amounts."""
+    run = whole_record("curves")
+    differences = against_the_cnn(run).query("not balanced")
+    for name, value in zip(words.comparison(differences), differences.value, strict=True):
         found[f"{name}, mean over the amounts"] = f"{value:+.3f}"
-    return _over_replicates(found, run, paired.finding)
+    return _judge_over_replicates(found, run, differences.finding)

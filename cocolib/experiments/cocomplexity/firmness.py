@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from cocolib.core.seeds import generator
+from cocolib.ensemble import Ensemble
 from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.base import Row
 from cocolib.workflow.presets import Presets
@@ -13,7 +14,10 @@ from cocolib.workflow.presets import Presets
 NEARLY_CONSTANT = 0.99
 """A network is nearly constant if it gives one class to at least this share of the images."""
 
-_SUBSETS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
+_SUBSET_SIZES = (1, 2, 5, 10, 20, 50, 100, 200, 500)
+_PERCENTILES = range(0, 101, 5)
+_CONSTANCY_IMAGES = 500
+_ROUNDING = 1e-9  # so that a share of exactly 0.99 counts
 
 
 def expected_maximum(values: np.ndarray, n: int) -> float:
@@ -22,46 +26,66 @@ def expected_maximum(values: np.ndarray, n: int) -> float:
     >>> expected_maximum(np.array([[0.0, 3.0, 6.0]]), 2)
     5.0
     """
-    total = values.shape[1]
+    columns = values.shape[1]
     largest_first = np.sort(values).mean(0)[::-1]
-    weight = n / total
     mean = 0.0
-    for rank, value in enumerate(largest_first[: total - n + 1]):
-        mean += weight * value  # `weight` is the chance that this rank is the subset's best
-        weight *= (total - n - rank) / max(total - 1 - rank, 1)
+    chance = n / columns  # that the entry of this rank is the largest in a subset
+    for rank, value in enumerate(largest_first[: columns - n + 1]):
+        mean += chance * value
+        chance *= (columns - n - rank) / max(columns - 1 - rank, 1)
     return float(mean)
 
 
 @dataclass(frozen=True)
 class Replicate(trial.Trial):
+    """One draw of networks of one architecture, each evaluated in full under each transform."""
+
     transforms: tuple[str, ...]
 
-    def seconds(self) -> float:
-        return self.cost((len(self.transforms) + 1) * self.m * self.batches)
-
     def run(self, device: str) -> list[Row]:
+        """For each transform, rows with the ``value`` of three kinds of ``statistic``.
+
+        - ``constant`` is the share of the networks that are nearly constant.
+        - ``maximum`` is the expected largest rate of disagreement, among ``at`` of the networks.
+        - ``percentile`` is the rate of the network at the percentile ``at``.
+        """
         space = self.space(device)
         images = self.pool().images
-        picks = torch.randint(len(images), (500,), generator=generator(self.seed, "constant"))
-        signs = space.table(images).signs(torch.arange(len(space)), picks)
-        commoner_share = (1 + signs.double().mean(1).abs()) / 2
-        constant = float((commoner_share >= NEARLY_CONSTANT - 1e-9).double().mean())
-        rows: list[Row] = []
+        constant_share = self._constant_share(space, images)
+        sizes = [size for size in _SUBSET_SIZES if size < len(space)] + [len(space)]
+        rows = []
         for name in self.transforms:
             rates = self.rates(space, images, self.transform_named(name)).numpy()
-            sizes = [n for n in _SUBSETS if n < len(space)] + [len(space)]
-            found = [("constant", 0, constant)]
-            found += [("maximum", n, expected_maximum(rates, n)) for n in sizes]
-            found += [("percentile", p, np.percentile(rates.mean(0), p)) for p in range(0, 101, 5)]
-            rows += [
-                {"transform": name, "statistic": statistic, "at": at, "value": float(value)}
-                for statistic, at, value in found
-            ]
+            rows.append(_row(name, "constant", 0, constant_share))
+            for size in sizes:
+                rows.append(_row(name, "maximum", size, expected_maximum(rates, size)))
+            for percentile in _PERCENTILES:
+                rate = float(np.percentile(rates.mean(0), percentile))
+                rows.append(_row(name, "percentile", percentile, rate))
         return rows
+
+    def _constant_share(self, space: Ensemble, images: torch.Tensor) -> float:
+        """The share of the networks that are nearly constant, on a random sample of the images."""
+        rng = generator(self.seed, "constant")
+        picks = torch.randint(len(images), (_CONSTANCY_IMAGES,), generator=rng)
+        signs = space.table(images).signs(torch.arange(len(space)), picks)
+        majority_share = (1 + signs.double().mean(1).abs()) / 2
+        is_constant = majority_share >= NEARLY_CONSTANT - _ROUNDING
+        return float(is_constant.double().mean())
+
+    def seconds(self) -> float:
+        """Roughly how long it takes. The untouched images count as one more transform."""
+        return self.cost((len(self.transforms) + 1) * self.m * self.batches)
+
+
+def _row(transform: str, statistic: str, at: int, value: float) -> Row:
+    return {"transform": transform, "statistic": statistic, "at": at, "value": value}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
+    """The parameters of Table 1, by default with both kinds of network and with replicates."""
+
     main = "value", "invariance co-complexity", "statistic == 'maximum' and at == n_networks"
 
     presets = Presets(
@@ -74,4 +98,5 @@ class Parameters(trial.Parameters):
     )
 
     def units(self) -> list[Replicate]:
-        return [Replicate(**fields) for fields in self.rows()]
+        """A replicate for each trial, under the transforms that Table 1 has for it."""
+        return [Replicate(**fields) for fields in self.trials_with_transforms()]

@@ -19,84 +19,145 @@ from cocolib.workflow.base import Count, Row, Width, at_most
 from cocolib.workflow.presets import Presets
 
 FITS = ("logistic", "least-squares")
+"""The ways to fit the linear classifier."""
 Fit = Annotated[str, lambda value, _: choice("fit", value, FITS)]
-_TEST_POINTS, _AT_ONCE = 2000, 100
+
+_TEST_POINTS = 2000
+_TRIALS_AT_ONCE = 100
+_RIDGE = 1e-3
+_NEWTON_STEPS = 25
+_TIE_BREAK = 1e-12
+
+
+def _random_layer(x: Tensor, outputs: int, rng: torch.Generator) -> Tensor:
+    """Apply a fresh linear layer to each cloud. Its weights are uniform on ±1 / sqrt(fan-in)."""
+    clouds, _, fan_in = x.shape
+    uniform = 2 * torch.rand(clouds, fan_in + 1, outputs, generator=rng, dtype=x.dtype) - 1
+    parameters = uniform.to(x.device) / math.sqrt(fan_in)
+    bias = parameters[:, :1]
+    weight = parameters[:, 1:]
+    return x @ weight + bias
 
 
 def generator_outputs(x: Tensor, width: int, rng: torch.Generator) -> Tensor:
-    """A fresh ReLU network of one hidden layer for each cloud in ``x``: (clouds, points, dim).
+    """The outputs of a fresh ReLU network of one hidden layer, for each cloud of points.
 
     Weights and biases are distributed as PyTorch's defaults are.
+
+    Args:
+        x: The points, shaped (clouds, points, dimension).
+        width: The number of hidden units, H.
+        rng: Draws the weights.
+
+    Returns:
+        One output for each point, shaped (clouds, points). Its sign is the point's label.
     """
-    for size, activation in ((width, torch.relu), (1, torch.clone)):
-        layer = 2 * torch.rand(len(x), x.shape[2] + 1, size, generator=rng, dtype=x.dtype) - 1
-        layer = layer.to(x.device) / math.sqrt(x.shape[2])
-        x = activation(x @ layer[:, 1:] + layer[:, :1])
-    return x[:, :, 0]
+    hidden = _random_layer(x, width, rng).relu()
+    return _random_layer(hidden, 1, rng)[:, :, 0]
 
 
 def fit_linear(x: Tensor, y: Tensor, method: str) -> Tensor:
-    """Weights (clouds, dim, 1) for labels ±1, with a ridge of 1e-3 so that they are unique."""
-    ridge, y = 1e-3 * torch.eye(x.shape[2], dtype=x.dtype, device=x.device), y[:, :, None]
+    """Fit a linear classifier to each cloud, with a ridge of 0.001 so that it is unique.
+
+    Args:
+        x: The points, shaped (clouds, points, dimension).
+        y: Their labels, +1 or -1, shaped (clouds, points).
+        method: ``logistic`` or ``least-squares``.
+
+    Returns:
+        The weights, shaped (clouds, dimension, 1).
+    """
+    choice("method", method, FITS)
+    ridge = _RIDGE * torch.eye(x.shape[2], dtype=x.dtype, device=x.device)
+    labels = y[:, :, None]
     if method == "least-squares":
-        return torch.linalg.solve(x.mT @ x + ridge, x.mT @ y)
-    w = torch.zeros_like(x.mT @ y)
-    for _ in range(25):  # Newton's method
-        wrong = torch.sigmoid(-y * (x @ w))
-        curvature = x.mT @ (x * wrong * (1 - wrong)) + ridge
-        w = w + torch.linalg.solve(curvature, x.mT @ (y * wrong) - ridge @ w)
-    return w
+        return torch.linalg.solve(x.mT @ x + ridge, x.mT @ labels)
+
+    weights = torch.zeros_like(x.mT @ labels)
+    for _ in range(_NEWTON_STEPS):
+        chance_wrong = torch.sigmoid(-labels * (x @ weights))
+        gradient = ridge @ weights - x.mT @ (labels * chance_wrong)
+        hessian = x.mT @ (x * chance_wrong * (1 - chance_wrong)) + ridge
+        weights = weights - torch.linalg.solve(hessian, gradient)
+    return weights
 
 
 @dataclass(frozen=True)
 class Series(base.Unit):
-    """Each trial draws standard normal points and a generator. All widths share the points."""
+    """One line of Figure 3: the mean gap at each width of the generator.
+
+    Each trial draws standard normal points and a generator. The first `m` points train the
+    classifier, and the rest test it. All widths share the points.
+    """
 
     dimension: int
     fit: str
     balanced: bool
+    """Whether the generator's output is cut at its median, so that the classes are equal."""
     m: int
     widths: tuple[int, ...]
     trials: int
     seed: int
 
+    def run(self, device: str) -> list[Row]:
+        """A row for each width: the gap with its errors, and two more means over the trials."""
+        place = resolve_device(device)
+        if place.type == "mps":  # which has no float64
+            place = torch.device("cpu")
+
+        outcomes: dict[int, list[Tensor]] = {width: [] for width in self.widths}
+        for start in range(0, self.trials, _TRIALS_AT_ONCE):
+            trials = min(_TRIALS_AT_ONCE, self.trials - start)
+            shape = trials, self.m + _TEST_POINTS, self.dimension
+            points = torch.randn(shape, generator=generator(self.seed, "points", start)).to(place)
+            features = F.pad(points, (1, 0), value=1.0).double()  # the 1 is for the intercept
+            for width in self.widths:
+                rng = generator(self.seed, "labels", start, width)
+                is_positive = self._labels(generator_outputs(points, width, rng), features)
+                outcomes[width].append(self._outcomes(features, is_positive).cpu())
+        return [_summary(width, torch.cat(parts, 1)) for width, parts in outcomes.items()]
+
+    def _labels(self, outputs: Tensor, features: Tensor) -> Tensor:
+        """Whether each point has the label +1."""
+        if self.balanced:
+            # Outputs tie wherever every hidden unit is off. There the first coordinate decides.
+            outputs = outputs + _TIE_BREAK * features[:, :, 1]
+            outputs = outputs - outputs[:, self.m :].median(1, keepdim=True).values
+        return outputs > 0
+
+    def _outcomes(self, features: Tensor, is_positive: Tensor) -> Tensor:
+        """The training error, the test error and the smaller class's share: (3, trials)."""
+        train = slice(None, self.m)
+        test = slice(self.m, None)
+        signs = 2 * is_positive[:, train].double() - 1
+        weights = fit_linear(features[:, train], signs, self.fit)
+        says_positive = (features @ weights)[:, :, 0] > 0
+        wrong = (says_positive != is_positive).double()
+        positive_share = is_positive[:, test].double().mean(1)
+        minority_share = torch.minimum(positive_share, 1 - positive_share)
+        return torch.stack([wrong[:, train].mean(1), wrong[:, test].mean(1), minority_share])
+
     def seconds(self) -> float:
+        """Roughly how long it takes."""
         return 2e-4 * self.trials * len(self.widths)
 
-    def run(self, device: str) -> list[Row]:
-        place = resolve_device(device)
-        place = torch.device("cpu") if place.type == "mps" else place  # which has no float64
-        found: dict[int, list[Tensor]] = {width: [] for width in self.widths}
-        for start in range(0, self.trials, _AT_ONCE):
-            shape = min(_AT_ONCE, self.trials - start), self.m + _TEST_POINTS, self.dimension
-            x = torch.randn(shape, generator=generator(self.seed, "points", start)).to(place)
-            features = F.pad(x, (1, 0), value=1.0).double()
-            for width in self.widths:
-                out = generator_outputs(x, width, generator(self.seed, "labels", start, width))
-                found[width].append(self._errors(features, out).cpu())
-        rows = list[Row]()
-        for width, parts in found.items():
-            train, test, minority = torch.cat(parts, 1)
-            gap = as_row(Estimate.of((test - train).tolist()))
-            means = {"train_error": float(train.mean()), "minority": float(minority.mean())}
-            rows.append({"width": width, **gap, **means})
-        return rows
 
-    def _errors(self, features: Tensor, out: Tensor) -> Tensor:
-        """Training error, test error and the smaller class's share, for each trial."""
-        if self.balanced:  # cut at the median, so that the classes are equally likely
-            out = out + 1e-12 * features[:, :, 1]  # outputs tie wherever every hidden unit is off
-            out = out - out[:, self.m :].median(1, keepdim=True).values
-        positive = out > 0
-        w = fit_linear(features[:, : self.m], 2 * positive[:, : self.m].double() - 1, self.fit)
-        wrong = (((features @ w)[:, :, 0] > 0) != positive).double()
-        share = positive[:, self.m :].double().mean(1)
-        errors = wrong[:, : self.m].mean(1), wrong[:, self.m :].mean(1)
-        return torch.stack([*errors, torch.minimum(share, 1 - share)])
+def _summary(width: int, outcomes: Tensor) -> Row:
+    """One width's row, from the outcomes of all its trials."""
+    train_error, test_error, minority_share = outcomes
+    gap = Estimate.of((test_error - train_error).tolist())
+    return {
+        "width": width,
+        **as_row(gap),
+        "train_error": float(train_error.mean()),
+        "minority": float(minority_share.mean()),
+    }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(base.Parameters):
+    """The parameters of Figure 3. The paper gives `m` and the widths, and leaves the rest open."""
+
     main = "value", "gap", ""
     counts = {"trials": "trial"}
 
@@ -122,9 +183,12 @@ class Parameters(base.Parameters):
     )
 
     def units(self) -> list[Series]:
-        values = (max(self.m) + _TEST_POINTS) * max(*self.widths, *self.dimensions)
-        count(values, f"(m + {_TEST_POINTS}) x widths or dimensions")
+        """A series for each dimension, fit, kind of labels and size of the training set."""
+        numbers_in_a_trial = (max(self.m) + _TEST_POINTS) * max(*self.widths, *self.dimensions)
+        count(numbers_in_a_trial, f"(m + {_TEST_POINTS}) x widths or dimensions")  # or it raises
+        widths = tuple(sorted(self.widths))
         grid = itertools.product(self.dimensions, self.fits, self.balanced, self.m)
         return [
-            Series(*point, tuple(sorted(self.widths)), self.trials, self.seed) for point in grid
+            Series(dimension, fit, balanced, m, widths, self.trials, self.seed)
+            for dimension, fit, balanced, m in grid
         ]

@@ -1,9 +1,8 @@
-"""The findings of the chapter ``cocomplexity/invariance``."""
+"""Table 1 beside the published one, and its verdict: the chapter ``cocomplexity/invariance``."""
 
-import numpy as np
 import pandas as pd
 
-from cocolib.experiments.cocomplexity.shared.comparisons import judge_values
+from cocolib.experiments.cocomplexity.shared.published import judge_values, with_published
 from cocolib.workflow.report.claims import claim
 from cocolib.workflow.report.items import Item
 from cocolib.workflow.report.tables import over_replicates
@@ -27,23 +26,27 @@ TABLE_1 = {
 """Invariance co-complexity by data set, transform and architecture: Table 1 of "Co-complexity"."""
 PUBLISHED = {"table-1": TABLE_1}
 
-
 _SETTINGS = ["dataset", "balanced", "transform", "architecture", "batches"]
 
 
-def _estimates(run: Run) -> pd.DataFrame:
-    """Each cell's estimate, with its standard error and its 95% interval."""
+def estimates(run: Run) -> pd.DataFrame:
+    """A row for each of a run's cells: its value, its standard error and its 95% interval."""
     return over_replicates(run.table, _SETTINGS, rate=True)
 
 
-def _published_rows() -> pd.DataFrame:
-    """The paper's cells. It takes its networks as they are drawn, and so balances none."""
+def published_cells() -> pd.DataFrame:
+    """A row for each of the paper's cells. It takes its networks as drawn, and so balances none."""
     rows = []
-    for dataset, transforms in TABLE_1.items():
-        for transform, values in transforms.items():
-            setting = {"dataset": dataset, "balanced": False, "transform": transform}
-            rows += [setting | {"architecture": name, "value": values[name]} for name in values]
-    return pd.DataFrame(rows)
+    for dataset, by_transform in TABLE_1.items():
+        for transform, by_architecture in by_transform.items():
+            for architecture, value in by_architecture.items():
+                rows.append([dataset, False, transform, architecture, value])
+    return pd.DataFrame(rows, columns=["dataset", "balanced", "transform", "architecture", "value"])
+
+
+def table_1(run: Run) -> pd.DataFrame:
+    """A run's `estimates`, with the column ``published`` for the cells that the paper has."""
+    return with_published(estimates(run), published_cells())
 
 
 TABLE_1_ITEM = Item(
@@ -51,19 +54,10 @@ TABLE_1_ITEM = Item(
     shows="invariance co-complexity, for each architecture and transform",
     claims=["table-1"],
     settings=_SETTINGS,
-    ours=_estimates,
-    published=_published_rows,
+    ours=estimates,
+    published=published_cells,
 )
-
-
-def table_1(run: Run) -> pd.DataFrame:
-    """Each cell's estimate, and the published value if there is one."""
-    cells = _estimates(run)
-    cells["published"] = [
-        TABLE_1.get(d.removesuffix("-sample"), {}).get(t, {}).get(a, np.nan)
-        for d, t, a in zip(cells.dataset, cells["transform"], cells.architecture, strict=True)
-    ]
-    return cells
+"""What the chapter draws and exports: our rows and the paper's, in one tidy table."""
 
 
 @claim(
@@ -75,4 +69,6 @@ def table_1(run: Run) -> pd.DataFrame:
     headline="The paper's table of how invariant four architectures are",
 )
 def judge_table_1(found: Verdict) -> Status:
-    return judge_values(found, table_1(whole_record("invariance")))
+    """Table 1 is reproduced if each published cell is within 0.03 of the recorded one."""
+    cells = table_1(whole_record("invariance"))
+    return judge_values(found, cells)

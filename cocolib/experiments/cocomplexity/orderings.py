@@ -20,11 +20,8 @@ class TableRow(trial.Trial):
 
     transforms: tuple[str, ...]
 
-    def seconds(self) -> float:
-        seen = min(self.m * self.batches, 300 if self.balanced else 120)
-        return self.cost((len(self.transforms) + 1) * seen)
-
     def run(self, device: str) -> list[Row]:
+        """A row for each transform. It has no error, since that is taken over the replicates."""
         space = self.space(device)
         images = self.pool().images
         rows = []
@@ -33,9 +30,16 @@ class TableRow(trial.Trial):
             rows.append({"transform": name, "value": estimate.value})
         return rows
 
+    def seconds(self) -> float:
+        """Roughly how long it takes. Default networks are dropped sooner, as most are constant."""
+        images_seen = min(self.m * self.batches, 300 if self.balanced else 120)
+        return self.cost((len(self.transforms) + 1) * images_seen)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
+    """The parameters of Table 1, by default with both kinds of network and with replicates."""
+
     balanced_replicates: Count | None = None
     """Balanced networks, which take three times as long, get at most so many replicates."""
     blanks: bool = False
@@ -51,10 +55,18 @@ class Parameters(trial.Parameters):
     )
 
     def units(self) -> list[TableRow]:
-        rows = [TableRow(**fields) for fields in self.rows()]
-        for fields in self.trials() if self.blanks else ():
-            names = [t for t in self.transforms if not trial.in_table_1(fields["architecture"], t)]
-            if names and not fields["balanced"]:
-                rows.append(TableRow(**fields, transforms=tuple(names)))
-        most = self.balanced_replicates
-        return [row for row in rows if not (row.balanced and most and row.replicate >= most)]
+        """A row of the table for each trial, and then the rows that fill its blanks."""
+        rows = [TableRow(**fields) for fields in self.trials_with_transforms()]
+        if self.blanks:
+            rows += self._blank_rows()
+        limit = self.balanced_replicates or self.replicates
+        return [row for row in rows if not row.balanced or row.replicate < limit]
+
+    def _blank_rows(self) -> list[TableRow]:
+        rows = []
+        for fields in self.trials():
+            architecture = fields["architecture"]
+            blanks = [name for name in self.transforms if not trial.in_table_1(architecture, name)]
+            if blanks and not fields["balanced"]:
+                rows.append(TableRow(**fields, transforms=tuple(blanks)))
+        return rows

@@ -1,17 +1,25 @@
-"""The findings of the chapter ``cocomplexity/orderings``."""
+"""The verdicts on Table 1's orderings: the chapter ``cocomplexity/orderings``.
 
-from cocolib.experiments.cocomplexity.shared.comparisons import all_lower, paired_differences, tally
+The rule is in the docstring of ``orderings.py``.
+"""
+
+from cocolib.experiments.cocomplexity.shared import comparisons, words
 from cocolib.workflow.report.claims import claim
 from cocolib.workflow.report.verdicts import Status, Verdict, whole_record
 
 
-def _ordering(found: Verdict, firsts: list[str]) -> Status:
-    paired = paired_differences(run := whole_record("orderings")).query("first in @firsts")
-    draws = run.table.query("balanced").replicate.nunique()
-    found["Comparisons with default networks"] = tally(paired.finding[~paired.balanced])
-    label = f"With balanced networks, in {draws} replicates (no part of the verdict)"
-    found[label] = tally(paired.finding[paired.balanced])
-    return all_lower(paired.finding[~paired.balanced])
+def _judge_ordering(found: Verdict, more_invariant: list[str]) -> Status:
+    """Judge the comparisons in which the paper has one of these architectures as the lower."""
+    run = whole_record("orderings")
+    differences = comparisons.paired_differences(run)
+    differences = differences[differences["first"].isin(more_invariant)]
+    default = differences.query("not balanced").finding
+    balanced = differences.query("balanced").finding
+    replicates = run.table.query("balanced").replicate.nunique()
+    found["Comparisons with default networks"] = words.tally(default)
+    label = f"With balanced networks, in {replicates} replicates (no part of the verdict)"
+    found[label] = words.tally(balanced)
+    return comparisons.judge_all_lower(default)
 
 
 @claim(
@@ -20,10 +28,11 @@ def _ordering(found: Verdict, firsts: list[str]) -> Status:
     says="the CNN is more invariant than the MLP in every case",
     expected="not reproduced",
     story="invariance",
-    headline=("A convolutional network always measures as more invariant than a plain one"),
+    headline="A convolutional network always measures as more invariant than a plain one",
 )
 def judge_cnn_below_mlp(found: Verdict) -> Status:
-    return _ordering(found, firsts=["cnn"])
+    """The CNN must be below the MLP under each of the four transforms."""
+    return _judge_ordering(found, ["cnn"])
 
 
 @claim(
@@ -33,4 +42,5 @@ def judge_cnn_below_mlp(found: Verdict) -> Status:
     expected="mixed",
 )
 def judge_equivariant_below_cnn(found: Verdict) -> Status:
-    return _ordering(found, firsts=["se-cnn", "re-cnn"])
+    """Each equivariant network must be below the CNN, under each transform that it has."""
+    return _judge_ordering(found, ["se-cnn", "re-cnn"])

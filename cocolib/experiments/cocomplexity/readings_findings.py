@@ -1,11 +1,15 @@
-"""The findings of the chapter ``cocomplexity/readings``."""
+"""How near each reading comes to Table 1: the chapter ``cocomplexity/readings``.
+
+The rule is in the docstring of ``readings.py``.
+"""
 
 import numpy as np
 import pandas as pd
 
-from cocolib.experiments.cocomplexity.invariance_findings import TABLE_1
+from cocolib.experiments.cocomplexity.invariance_findings import published_cells
 from cocolib.experiments.cocomplexity.readings import CHOICES
 from cocolib.experiments.cocomplexity.shared.comparisons import ORDERINGS
+from cocolib.experiments.cocomplexity.shared.published import with_published
 from cocolib.workflow.report import verdicts
 from cocolib.workflow.report.claims import claim
 from cocolib.workflow.report.verdicts import CLOSE, NotRun, Status, Verdict, whole_record
@@ -14,45 +18,71 @@ from cocolib.workflow.results.records import Run
 READING = [*CHOICES, "signed", "size"]
 """The columns that make up a reading."""
 
+_KEYS = ["again", "dataset", *READING]
+
 
 def cells(run: Run) -> pd.DataFrame:
-    """Each reading's cells, with the published value. `again` marks the second run of one."""
-    rows, printed = run.table, TABLE_1
-    places = zip(rows.dataset, rows["transform"], rows.architecture, strict=True)
-    return rows.assign(
-        norm=np.where(rows.balanced, "fitted", "unfitted"),
-        again=rows.seed != run.parameters["seed"],
-        published=[
-            printed.get(d.removesuffix("-sample"), {}).get(t, {}).get(a, np.nan)
-            for d, t, a in places
-        ],
-    )
+    """Each reading's cells of Table 1, with the ``published`` value where there is one.
+
+    ``again`` marks the second run of the chosen reading. The sample of MNIST is compared with the
+    paper's MNIST.
+    """
+    rows = run.table
+    rows["norm"] = np.where(rows.balanced, "fitted", "unfitted")
+    rows["again"] = rows.seed != run.parameters["seed"]
+    means = rows.groupby([*_KEYS, "transform", "architecture"], sort=False).value.mean()
+
+    theirs = published_cells().drop(columns="balanced")
+    for_the_sample = theirs.query("dataset == 'mnist'").assign(dataset="mnist-sample")
+    return with_published(means.reset_index(), pd.concat([theirs, for_the_sample]))
+
+
+def _orderings(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """For each published ordering, such as "cnn < mlp, shear", whether each reading keeps it."""
+    values = rows.pivot_table("value", [*_KEYS, "transform"], "architecture")
+    holds = {}
+    for first, second in ORDERINGS:
+        if first not in values or second not in values:
+            continue
+        differences = (values[first] - values[second]).dropna().unstack("transform")
+        for transform in differences:
+            holds[f"{first} < {second}, {transform}"] = differences[transform] < 0
+    return holds
 
 
 def distances(run: Run) -> pd.DataFrame:
-    """For each reading, nearest first: its distance, and whether each published ordering holds."""
-    keys, rows = ["again", "dataset", *READING], cells(run)
-    table = rows.assign(distance=(rows.value - rows.published).abs()).groupby(keys)[["distance"]]
-    wide, table = rows.pivot_table("value", [*keys, "transform"], "architecture"), table.mean()
-    orders: dict[str, pd.Series] = {}
-    for first, second in ORDERINGS:
-        if first in wide and second in wide:
-            gaps = (wide[first] - wide[second]).dropna().unstack("transform")
-            orders |= {f"{first} < {second}, {name}": gaps[name] < 0 for name in gaps}
-    holds = pd.DataFrame(orders, index=table.index)
-    table = table.join(holds).assign(hold=holds.sum(axis=1), orderings=len(orders))
+    """A row for each reading and data set, the nearest first.
+
+    Its ``distance`` is the mean absolute difference from the published cells. A column for each
+    published ordering says whether it holds, and ``hold`` counts those that do, of ``orderings``.
+    """
+    rows = cells(run)
+    rows["distance"] = (rows.value - rows.published).abs()
+    table = rows.groupby(_KEYS)[["distance"]].mean()
+    holds = pd.DataFrame(_orderings(rows), index=table.index)
+    table = table.join(holds)
+    table["hold"] = holds.sum(axis="columns")
+    table["orderings"] = len(holds.columns)
     return table.reset_index().sort_values("distance", kind="stable", ignore_index=True)
 
 
+def grid(run: Run) -> pd.DataFrame:
+    """The `distances` of the grid alone, for the data sets that the paper has."""
+    table = distances(run).query("not again").dropna(subset="distance")
+    return table.drop(columns="again").reset_index(drop=True)
+
+
+def of_the_nearest_again(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
+    """Those of the `cells` or `distances` that are from a second run of the nearest reading."""
+    nearest = grid(run).head(1)[READING]
+    return rows[rows.again].drop(columns="again").merge(nearest)
+
+
 def describe(reading: pd.Series) -> str:
-    words = [reading[name] for name in CHOICES]
-    return ", ".join([*words, "signed" if reading.signed else "unsigned", f"m = {reading['size']}"])
-
-
-def nearest_again(run: Run) -> pd.DataFrame:
-    """The second run of the grid's nearest reading, with a row for each data set."""
-    table = distances(run)
-    return table[table.again].merge(table[~table.again].head(1)[READING])
+    """A reading in words: its options, its kind of score and its size of batch."""
+    options = [reading[name] for name in CHOICES]
+    score = "signed" if reading.signed else "unsigned"
+    return ", ".join([*options, score, f"m = {reading['size']}"])
 
 
 @claim(
@@ -62,13 +92,18 @@ def nearest_again(run: Run) -> pd.DataFrame:
     expected="false at this size",
 )
 def judge_another_reading(found: Verdict) -> Status:
-    again = nearest_again(run := whole_record("readings")).set_index("dataset")
+    """Run again on STL-10, the nearest reading must be within 0.03 and keep every ordering."""
+    run = whole_record("readings")
+    again = of_the_nearest_again(distances(run), run).set_index("dataset")
     if "stl10" not in again.index:
         raise NotRun("The nearest reading has not been run again on STL-10.")
-    grid, test = distances(run).query("not again"), again.loc["stl10"]
-    found[f"The nearest of {len(grid)} readings on MNIST"] = describe(grid.iloc[0])
-    found["Its mean distance from the published MNIST cells"] = f"{grid.distance.iloc[0]:.3f}"
+    readings = grid(run)
+    nearest = readings.iloc[0]
+    test = again.loc["stl10"]
+    found[f"The nearest of {len(readings)} readings on MNIST"] = describe(nearest)
+    found["Its mean distance from the published MNIST cells"] = f"{nearest.distance:.3f}"
     found["Its mean distance from those of STL-10, with new networks"] = f"{test.distance:.3f}"
     found["Published orderings that it keeps on STL-10"] = f"{test.hold} of {test.orderings}"
     found["Size"] = f"for the grid, {run.size}"
-    return verdicts.holds(int(test.distance <= CLOSE) + int(test.hold == test.orderings), 2)
+    conditions = [test.distance <= CLOSE, test.hold == test.orderings]
+    return verdicts.holds(int(sum(conditions)), len(conditions))

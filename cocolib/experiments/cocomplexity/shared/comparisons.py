@@ -1,6 +1,11 @@
-"""Comparisons of architectures, with each other and with the published tables."""
+"""Comparisons of architectures with each other: paired differences, and ranges.
+
+All architectures of a replicate see the same images. So two are compared by their difference
+within each replicate, and by a Student interval for the mean of those differences.
+"""
 
 import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,71 +16,83 @@ from cocolib.core.estimate import Estimate
 from cocolib.core.rows import as_row
 from cocolib.experiments.cocomplexity.shared.trial import in_table_1
 from cocolib.workflow.report import verdicts
-from cocolib.workflow.report.names import NAMES
-from cocolib.workflow.report.verdicts import CLOSE, Status, Verdict, span
+from cocolib.workflow.report.verdicts import Status
 from cocolib.workflow.results.records import Run
 
 ORDERINGS = ("cnn", "mlp"), ("se-cnn", "cnn"), ("re-cnn", "cnn")
-"""The paper finds the first of each pair more invariant than the second."""
-FINDINGS = {"lower": "as published", "higher": "reversed", "undecided": "undecided"}
-"""Where the interval of a difference lies, and what that means for the published order."""
+"""The paper finds the first of each pair more invariant than the second, and so lower."""
+
+_TAIL = 0.025  # on each side of a 95% interval
 
 
-def row_names(cells: pd.DataFrame) -> pd.Series:
-    """Each cell's data set, and whether its networks are balanced, in words."""
-    return cells.dataset.map(NAMES) + np.where(cells.balanced, ", balanced", "")
+def simultaneous_means(
+    samples: Mapping[tuple[Any, ...], pd.Series], keys: Sequence[str]
+) -> pd.DataFrame:
+    """Each sample's mean, with Student intervals that hold all at once with probability 0.95.
 
+    Each interval gets an equal share of the 5%, which is Bonferroni's correction.
 
-def _as_published(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.query("not balanced").dropna(subset="published")
+    Args:
+        samples: The samples, each under the values of its settings.
+        keys: The names of those settings.
 
-
-def judge_values(found: Verdict, cells: pd.DataFrame) -> Status:
-    cells = _as_published(cells)
-    near = int(((cells.value - cells.published).abs() <= CLOSE).sum())
-    found[f"Cells within {CLOSE} of the published value"] = f"{near} of {len(cells)}"
-    found["Published values"] = span(cells.published)
-    found["Our values"] = span(cells.value)
-    return verdicts.reproduced(near, len(cells), Status.NOT_REPRODUCED)
-
-
-def simultaneous_means(samples: dict[tuple[Any, ...], pd.Series], keys: list[str]) -> pd.DataFrame:
-    """Each sample's mean, with Student intervals that hold all at once with probability 0.95."""
+    Returns:
+        A row for each sample. Its ``finding`` is ``lower`` if the whole interval is below 0,
+        ``higher`` if it is above, and otherwise ``undecided``. A sample of one has no interval.
+    """
     rows = []
     for key, sample in samples.items():
         mean = Estimate.of(sample)
-        reach = mean.stderr * stats.t.isf(0.025 / len(samples), max(len(sample) - 1, 1))
-        interval = {"low": mean.value - reach, "high": mean.value + reach}
-        rows.append(dict(zip(keys, key, strict=True)) | as_row(mean) | interval)
+        freedom = max(len(sample) - 1, 1)
+        half_width = mean.stderr * stats.t.isf(_TAIL / len(samples), freedom)
+        settings = dict(zip(keys, key, strict=True))
+        interval = {"low": mean.value - half_width, "high": mean.value + half_width}
+        rows.append(settings | as_row(mean) | interval)
     table = pd.DataFrame(rows, columns=[*keys, "value", "stderr", "low", "high"])
     table["finding"] = np.select([table.high < 0, table.low > 0], ["lower", "higher"], "undecided")
     return table
 
 
 def paired_differences(run: Run) -> pd.DataFrame:
-    """For each published ordering, first less second, over replicates that share their images.
+    """The `simultaneous_means` of first less second, for each of the paper's `ORDERINGS`.
 
-    The intervals are corrected for their number. A curve counts with its mean over the amounts.
+    There is a row for each data set, kind of network and transform under which the paper compares
+    the two. A curve counts with its mean over the amounts of the transform.
     """
-    keys, rows = ["dataset", "balanced", "transform"], run.table
-    if "statistic" in rows:
-        rows = rows.query("statistic == 'maximum' and at == n_networks")
-    wide = rows.pivot_table("value", [*keys, "replicate"], "architecture")
-    samples = {
-        (*key, first, second): group
-        for first, second in ORDERINGS
-        if first in wide and second in wide
-        for key, group in (wide[first] - wide[second]).dropna().groupby(keys)
-        if in_table_1(first, key[-1])
-    }
-    return simultaneous_means(samples, [*keys, "first", "second"])
+    settings = ["dataset", "balanced", "transform"]
+    values = run.table.pivot_table("value", [*settings, "replicate"], "architecture")
+    samples = {}
+    for first, second in ORDERINGS:
+        if first not in values or second not in values:
+            continue
+        differences = (values[first] - values[second]).dropna()
+        for (dataset, balanced, transform), sample in differences.groupby(settings):
+            if in_table_1(first, transform):
+                samples[dataset, balanced, transform, first, second] = sample
+    return simultaneous_means(samples, [*settings, "first", "second"])
 
 
-def replicated(run: Run, moves: dict[str, list[str]]) -> pd.DataFrame:
-    """Each replicate's mean on MNIST over each named group of transforms, for default networks."""
+def judge_all_lower(findings: pd.Series) -> Status:
+    """The status of the claim that every one of these differences is below 0.
+
+    It is undecided if all the findings are. Otherwise it is reproduced if all are ``lower``, not
+    reproduced if none is, and mixed if some are.
+    """
+    if set(findings) == {"undecided"}:
+        return Status.UNDECIDED
+    lower = int((findings == "lower").sum())
+    return verdicts.reproduced(lower, len(findings))
+
+
+def replicated(run: Run, groups: Mapping[str, list[str]]) -> pd.DataFrame:
+    """Each replicate's mean over each named group of transforms, for default networks on MNIST.
+
+    The rows are indexed by ``group`` and ``replicate``, and each architecture has a column. A mean
+    is NaN if the run lacks any transform of its group.
+    """
     rows = run.table.query("dataset == 'mnist' and not balanced")
-    wide = rows.pivot_table("value", ["replicate", "architecture"], "transform")
-    means = {name: wide[group].mean(axis=1, skipna=False) for name, group in moves.items()}
+    values = rows.pivot_table("value", ["replicate", "architecture"], "transform")
+    means = {name: values[group].mean(axis=1, skipna=False) for name, group in groups.items()}
     return pd.concat(means, names=["group"]).unstack("architecture")
 
 
@@ -84,35 +101,17 @@ def established(values: pd.DataFrame) -> pd.Series:
 
     It is 0 unless the paired interval, corrected for the number of pairs, excludes 0.
     """
-    samples = {
-        (group, first, second): rows[first] - rows[second]
-        for group, rows in values.groupby("group")
-        for first, second in itertools.combinations(rows.dropna(axis=1), 2)
-    }
-    table = simultaneous_means(samples, keys := ["group", "first", "second"]).set_index(keys)
-    return table.finding.map({"lower": -1, "higher": 1, "undecided": 0})
+    samples = {}
+    for group, rows in values.groupby("group"):
+        architectures = rows.dropna(axis="columns").columns
+        for first, second in itertools.combinations(architectures, 2):
+            samples[group, first, second] = rows[first] - rows[second]
+    keys = ["group", "first", "second"]
+    findings = simultaneous_means(samples, keys).set_index(keys).finding
+    return findings.map({"lower": -1, "higher": 1, "undecided": 0})
 
 
-def tally(findings: pd.Series) -> str:
-    """How many differences lie below 0, as the paper has them, how many above, and the rest."""
-    lower, higher, rest = (sum(findings == way) for way in FINDINGS)
-    return f"{lower} as published, {higher} reversed and {rest} undecided"
-
-
-def compared(paired: pd.DataFrame) -> pd.Series:
-    """Each of the `paired_differences` in words."""
-    first, second = (paired[side].map(NAMES) for side in ("first", "second"))
-    return first + " − " + second + ", " + paired["transform"]
-
-
-def all_lower(findings: pd.Series) -> Status:
-    if set(findings) == {"undecided"}:
-        return Status.UNDECIDED
-    return verdicts.reproduced(sum(findings == "lower"), len(findings))
-
-
-def spreads(cells: pd.DataFrame, key: str, *, balanced: bool = False) -> pd.DataFrame:
-    """The range over architectures, and their mean, for each data set and value of a column."""
-    cells = cells[cells.balanced == balanced].dropna(subset="published")
-    groups = cells.groupby(["dataset", key]).value
-    return pd.DataFrame({"spread": groups.max() - groups.min(), "level": groups.mean()})
+def ranges(cells: pd.DataFrame, by: list[str]) -> pd.Series:
+    """The largest value less the least, over the architectures that share the settings `by`."""
+    values = cells.groupby(by).value
+    return values.max() - values.min()
