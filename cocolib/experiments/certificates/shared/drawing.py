@@ -9,8 +9,8 @@ from cocolib.workflow.report import cells, figures, show
 from cocolib.workflow.report.shown import Shown
 
 _BARS = {
-    "train_error": ("error on its training labels", figures.GREEN),
-    "test_error": ("error on new images", figures.GREY),
+    "train_error": ("training error", figures.GREEN),
+    "test_error": ("test error", figures.GREY),
     "bound": ("our guarantee", figures.BLUE),
     "norm_bound": ("the norm bound", figures.ORANGE),
 }
