@@ -119,7 +119,10 @@ class Parameters(certifying.Parameters):
     networks, and picking on CIFAR-10, pay for `candidates`. Other picking pays for `recipes`.
     """
 
-    also_varied = "method", "architecture", "transform", "picks", "drawn_digits", "n"
+    also_varied = (
+        *("method", "architecture", "transform", "picks", "drawn_digits"),
+        *("labelled", "width", "epochs", "skip", "later_lr"),  # of the ordinary networks
+    )
 
     dataset: tuple[DatasetName, ...]
     architectures: tuple[certifying.Classifier, ...] | None = None
