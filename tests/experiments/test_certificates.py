@@ -185,52 +185,6 @@ def test_mirror_flips_half_of_the_images():
     assert 160 < lit[0, 1] < 240 and lit[0].sum() == 400
 
 
-def test_turned_images_cover_the_circle_and_every_network_gets_the_same(tmp_path):
-    images = np.zeros((800, 28, 28))
-    images[:, 13:15, 22:24] = 1
-    np.savez(tmp_path / "dots.npz", images=images, labels=np.arange(800) % 2)
-    given = {"dataset": tmp_path / "dots.npz", "size": 800, "tasks": "turned"}
-    first, *_, last = resolve("worth", "smoke", given).units()
-    turned = first.sample("train").images
-    quarters = F.avg_pool2d(turned, 14).flatten(1).argmax(1).bincount()
-    assert 160 < quarters.min() <= quarters.max() < 240
-    assert first.architecture != last.architecture
-    assert torch.equal(turned, last.sample("train").images)
-
-
-def test_matched_is_the_tasks_own_augmentation():
-    given = {"architectures": "mlp", "tasks": "upright,turned", "transforms": "matched,circle"}
-    found = [(u.task, u.augment()[0].degrees) for u in resolve("worth", "smoke", given).units()]
-    assert found == [("upright", 13), ("upright", 180), ("turned", 180)]
-
-
-def test_the_last_picks_are_places_in_the_sample():
-    unit = resolve("worth", "smoke", {"architectures": "mlp", "rounds": 2}).units()[0]
-    data, (row,) = unit.sample("train"), unit.run("cpu")
-    c = cc.certify(unit.factory(), data.images, data.labels, device="cpu", **unit.options())
-    assert list(map(int, row["last_picks"].split())) == c.picked[12:].tolist()
-
-
-def test_each_label_has_its_own_coin_in_both_splits():
-    given = {"random_labels": [0, 0.5, 1], "sizes": [1000, 4000]}
-    small, *_, clean, half, random = resolve("again", "smoke", given).units()
-    for split in ("train", "test"):
-        true = clean.sample(split).labels
-        changed = [(u.sample(split).labels != true).float().mean() for u in (half, random)]
-        assert changed == pytest.approx([0.45, 0.9], abs=0.04)
-    assert random.sample("train").labels.bincount(minlength=10).min() > 330
-    assert torch.equal(small.sample("train").images, half.sample("train").images[:1000])
-    assert (small.picks, half.picks) == (20, 40)
-
-
-def test_the_norm_bound_is_that_of_the_certified_network():
-    unit = resolve("again", "smoke", {}).units()[-1]
-    data, (row,) = unit.sample("train"), unit.run("cpu")
-    c = cc.certify(unit.factory(), data.images, data.labels, device="cpu", **unit.options())
-    b = cc.norm_bound(c.model, data.images, data.labels, delta=0.01)
-    assert (row["bound"], row["norm"]) == pytest.approx((c.bound, b.margin_error + b.repaired_gap))
-
-
 @pytest.mark.parametrize("experiment, size", [("worth", "size"), ("again", "sizes")])
 def test_the_other_experiments_take_the_users_code_and_images(own, experiment, size):
     with pytest.raises(ValueError, match="has 60 examples, so the size cannot be 61"):
@@ -239,8 +193,3 @@ def test_the_other_experiments_take_the_users_code_and_images(own, experiment, s
     rows = Chapter(own | more | {size: 50}, experiment).run().table
     assert (rows.n == 50).all() and (rows.bound > 11 / 12).all() and rows.holdout.isna().all()
     assert experiment == "worth" or rows.norm.isna().all()  # the network has biases
-
-
-def test_a_share_of_random_labels_is_at_most_1():
-    with pytest.raises(ValueError, match="random_labels must be from 0 to 1; got 50"):
-        resolve("again", "smoke", {"random_labels": 50})

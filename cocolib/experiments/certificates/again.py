@@ -1,4 +1,4 @@
-"""The norm paper's question again: does a bound follow the true error as the labels turn to noise?
+"""Picking on noisy labels: the certificate beside the norm bound, on the norm paper's layers.
 
 Decided before the recorded run. The recipe is the `full` preset, and is not tuned. Each claim
 *holds* if it does in every comparison, is *false* if it does in none, and is otherwise *mixed*.
@@ -31,7 +31,7 @@ from cocolib.workflow.presets import Presets
 SPARSE = "sparse-cnn"
 """The norm paper's layers, without the biases that its theorem does not cover."""
 
-_PICKS_AT = 1000  # examples
+_SIZE_FOR_PICKS = 1000  # the number of examples that the parameter `picks` is for
 _Classifier = Annotated[str, named("architecture", {SPARSE: None} | CLASSIFIERS)]
 
 
@@ -39,38 +39,55 @@ _Classifier = Annotated[str, named("architecture", {SPARSE: None} | CLASSIFIERS)
 class Noisy(Certified):
     """A certificate and the norm bound for one network. Test labels are as noisy as the rest."""
 
-    tolerances = dict.fromkeys(("bound", "*_error", "holdout"), 0.012) | {"missed": 3}
+    tolerances = {"bound": 0.012, "*_error": 0.012, "holdout": 0.012, "missed": 3}
 
     random_labels: float
     size: int
     width: int
 
     def network(self) -> nn.Module:
+        """A new network: the norm paper's at this width, or another of the book's."""
         if self.architecture == SPARSE:
             return SparseCNN(width=self.width, bias=False)
         return super().network()
 
     def sample(self, split: str) -> Dataset:
-        """Each label has its own coin, since a fixed number of random ones is not independent."""
-        whole = self.splits()[split]
-        data = self.drawn(split, self.size) if split == "train" else whole
-        coins, faces = torch.rand(len(data), 2, generator=generator(self.seed, "noise", split)).T
-        random = (faces * (self.splits()["train"].labels.max() + 1)).long()
-        labels = torch.where(coins < self.random_labels, random, data.labels)
+        """The examples of a split, with some labels replaced by random ones.
+
+        Each label has its own coin, since a fixed number of random ones is not independent.
+        """
+        data = self.drawn(split, self.size) if split == "train" else self.splits()[split]
+        classes = self.splits()["train"].labels.max() + 1
+        uniform = torch.rand(len(data), 2, generator=generator(self.seed, "noise", split))
+        is_replaced = uniform[:, 0] < self.random_labels
+        random_labels = (uniform[:, 1] * classes).long()
+        labels = torch.where(is_replaced, random_labels, data.labels)
         return Dataset(data.name, data.images, labels)
 
-    def row(self, c: Certificate, device: str) -> Row:
+    def sample_size(self) -> int:
+        """The number of examples in the sample."""
+        return self.size
+
+    def _norm_bounds(self, model: nn.Module, device: str) -> Row:
+        """The repaired and the printed bound on the error, or None where they do not apply."""
         data = self.sample("train")
-        row = super().row(c, device) | dict.fromkeys(("rho", "margin_error", "norm", "printed"))
         try:
-            b = norm_bound(c.model, data.images, data.labels, delta=self.delta, device=device)
+            bound = norm_bound(model, data.images, data.labels, delta=self.delta, device=device)
         except ValueError:
-            if self.architecture == SPARSE and data.images.shape[1:] == (1, 28, 28):
+            must_apply = self.architecture == SPARSE and data.images.shape[1:] == (1, 28, 28)
+            if must_apply:
                 raise
-            return row  # the theorem does not cover this network
-        row |= {"rho": b.rho, "margin_error": b.margin_error}
-        gaps = {"norm": b.repaired_gap, "printed": b.published_gap}
-        return row | {name: b.margin_error + gap for name, gap in gaps.items()}
+            return dict.fromkeys(("rho", "margin_error", "norm", "printed"))
+        return {
+            "rho": bound.rho,
+            "margin_error": bound.margin_error,
+            "norm": bound.margin_error + bound.repaired_gap,
+            "printed": bound.margin_error + bound.published_gap,
+        }
+
+    def row(self, certificate: Certificate, device: str) -> Row:
+        """A certificate's numbers, and the norm bounds of the same network."""
+        return super().row(certificate, device) | self._norm_bounds(certificate.model, device)
 
 
 def _share(value: float, name: str) -> float:
@@ -81,7 +98,10 @@ def _share(value: float, name: str) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(certifying.Parameters):
-    """`picks` is for 1000 examples, and grows as the square root of their number."""
+    """A grid over label noise and sample size.
+
+    `picks` is for 1000 examples, and grows as the square root of their number.
+    """
 
     counts = certifying.Parameters.counts | {"replicates": "replicate"}
     ranges = ("width",)
@@ -131,11 +151,19 @@ class Parameters(certifying.Parameters):
     )
 
     def grid(self) -> Iterator[Certified]:
+        """A certificate for every combination. Only the norm paper's layers take each width."""
         seeds = range(self.seed, self.seed + self.replicates)
-        runs = itertools.product(self.dataset, self.architectures, self.transforms, seeds)
-        for (data, network, move, seed), size in itertools.product(runs, self.sizes):
-            picks = math.ceil(self.picks * math.sqrt(size / _PICKS_AT))
-            fields = self.shared(picks=picks, size=certifying.available(size, data))
-            widths = self.width if network == SPARSE else self.width[:1]
-            for noise, width in itertools.product(self.random_labels, widths):
-                yield Noisy(data, network, move, seed, random_labels=noise, width=width, **fields)
+        runs = itertools.product(
+            self.dataset, self.architectures, self.transforms, seeds, self.sizes
+        )
+        for dataset, architecture, transform, seed, size in runs:
+            picks = math.ceil(self.picks * math.sqrt(size / _SIZE_FOR_PICKS))
+            widths = self.width if architecture == SPARSE else self.width[:1]
+            for share, width in itertools.product(self.random_labels, widths):
+                fields = self.shared(
+                    picks=picks,
+                    size=certifying.available(size, dataset),
+                    random_labels=share,
+                    width=width,
+                )
+                yield Noisy(dataset, architecture, transform, seed, **fields)

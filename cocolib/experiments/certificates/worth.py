@@ -35,31 +35,41 @@ from cocolib.workflow.presets import Presets
 MATCHED = {"upright": "handwriting", "turned": "circle"}
 """For each task, the augmentation that suits its images."""
 
-_SHOWN, _TEST_IMAGES = 12, 1000
+_LAST_PICKS = 12  # that a row keeps, for a picture
+_TEST_IMAGES = 1000
+
+_Task = Annotated[str, lambda value, _: choice("task", value, MATCHED)]
 _Augmentation = Annotated[str, named("transform", AUGMENTATIONS | {"matched": None})]
 
 
 @dataclass(frozen=True)
 class Priced(Certified):
-    """A certificate on a task. Its row's `last_picks` are places in the sample."""
+    """The certificate of one network with one augmentation, on upright or on turned images."""
 
-    tolerances = dict.fromkeys(("bound", "test_error", "holdout"), 0.012) | {"missed": 3}
+    tolerances = {"bound": 0.012, "test_error": 0.012, "holdout": 0.012, "missed": 3}
 
     task: str
     size: int
 
     def sample(self, split: str) -> Dataset:
         """In the task ``turned``, each image is turned once, by its own angle on the circle."""
-        data = self.drawn(split, self.size if split == "train" else min(self.size, _TEST_IMAGES))
+        size = self.size if split == "train" else min(self.size, _TEST_IMAGES)
+        data = self.drawn(split, size)
         if self.task == "upright":
             return data
         turn = Rotation(0, 360, fill=0 if self.dataset in NAMES else None)
         turned = turn(data.images, channel_axis=1, seed=derive(self.seed, "turned", split))
         return Dataset(data.name, turned, data.labels)
 
-    def row(self, c: Certificate, device: str) -> Row:
-        places = " ".join(map(str, c.picked[-_SHOWN:].tolist()))  # a stored list would be rounded
-        return super().row(c, device) | {"last_picks": places}
+    def sample_size(self) -> int:
+        """The number of examples in the sample."""
+        return self.size
+
+    def row(self, certificate: Certificate, device: str) -> Row:
+        """A certificate's numbers, and in ``last_picks`` the places of those in the sample."""
+        places = certificate.picked[-_LAST_PICKS:].tolist()
+        as_text = " ".join(map(str, places))  # a stored list would be rounded
+        return super().row(certificate, device) | {"last_picks": as_text}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +81,7 @@ class Parameters(certifying.Parameters):
     dataset: tuple[DatasetName, ...]
     architectures: tuple[certifying.Classifier, ...]
     transforms: tuple[_Augmentation, ...]
-    tasks: tuple[Annotated[str, lambda value, _: choice("task", value, MATCHED)], ...]
+    tasks: tuple[_Task, ...]
     size: Count
     picks: Count
     replicates: Replicates = 1
@@ -123,12 +133,12 @@ class Parameters(certifying.Parameters):
     )
 
     def grid(self) -> Iterator[Certified]:
+        """A certificate for every combination. Replicate r has the seed ``seed + r``."""
         seeds = range(self.seed, self.seed + self.replicates)
         runs = itertools.product(seeds, self.dataset, self.architectures, self.tasks)
-        for seed, data, network, task in runs:
-            size = certifying.available(self.size, data)
+        for seed, dataset, architecture, task in runs:
+            size = certifying.available(self.size, dataset)
             fields = self.shared(picks=self.picks, task=task, size=size)
             for name in self.transforms:
-                yield Priced(
-                    data, network, MATCHED[task] if name == "matched" else name, seed, **fields
-                )
+                transform = MATCHED[task] if name == "matched" else name
+                yield Priced(dataset, architecture, transform, seed, **fields)

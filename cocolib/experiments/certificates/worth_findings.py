@@ -8,58 +8,107 @@ from cocolib.experiments.certificates.worth import MATCHED
 from cocolib.experiments.cocomplexity.shared.comparisons import established, replicated
 from cocolib.workflow.report.claims import claim
 from cocolib.workflow.report.names import NAMES
-from cocolib.workflow.report.verdicts import Status, Verdict, holds, whole_record
+from cocolib.workflow.report.verdicts import Status, Verdict, whole_record
 from cocolib.workflow.results.records import Run
 
-_MOVES = {"upright": ["scale", "shear", "translation"], "turned": ["rotation"]}  # of Table 1
+TASK_TRANSFORMS = {"upright": ["scale", "shear", "translation"], "turned": ["rotation"]}
+"""For each task, the transforms of Table 1 over which invariance co-complexity is averaged."""
+
+# A task, the network that is built for it, and the network that it should beat.
 _BUILT_IN = [("upright", "cnn", "mlp"), ("upright", "se-cnn", "cnn"), ("turned", "re-cnn", "cnn")]
 
 
-def priced(run: Run) -> pd.DataFrame:
-    """The rows of `worth`, with each task's own augmentation under the name ``matched``."""
+def with_matched(run: Run) -> pd.DataFrame:
+    """The run's rows, with each task's own augmentation under the name ``matched``."""
     rows = run.table
-    own = rows["transform"] == rows.task.map(MATCHED)
-    return rows.assign(transform=rows["transform"].mask(own, "matched"))
+    is_matched = rows["transform"] == rows.task.map(MATCHED)
+    return rows.assign(transform=rows["transform"].mask(is_matched, "matched"))
 
 
-def _by_seed(column: str) -> pd.DataFrame:
-    """The certificates of `worth`, with a column for each value of one setting."""
-    keys = [key for key in ("task", "architecture", "transform", "seed") if key != column]
-    return priced(whole_record("worth")).set_index([*keys, column]).bound.unstack()
+def certificates(run: Run) -> pd.DataFrame:
+    """Each setting's certificate as a tidy table: its mean, and its range over the seeds.
 
-
-def _lower_with_every_seed(found: Verdict, changes: dict[str, pd.Series]) -> Status:
-    """Each comparison has a difference for each seed, which the claim says is negative."""
-    agree = [name for name, change in changes.items() if (change < 0).all()]
-    against = [name for name, change in changes.items() if (change > 0).all()]
-    found["Seeds"] = max(map(len, changes.values()))
-    found["Comparisons that go this way with every seed"] = f"{len(agree)} of {len(changes)}"
-    if against:
-        found["Those that go the other way with every seed"] = "; ".join(against)
-    if len(changes) in (len(agree), len(against)):
-        return holds(len(agree), len(changes))
-    return Status.MIXED if agree or against else Status.UNDECIDED
-
-
-def _augmentation_pays(found: Verdict, lower: str, higher: str) -> Status:
-    bounds = _by_seed("transform")
-    cells = (bounds[lower] - bounds[higher]).groupby(["task", "architecture"])
-    return _lower_with_every_seed(found, {f"{NAMES[net]}, {task}": c for (task, net), c in cells})
+    ``test_error`` is the mean error of the same networks, if the data set has a test split.
+    """
+    rows = with_matched(run).astype({"test_error": float})
+    groups = rows.groupby(["dataset", "task", "architecture", "transform"], sort=False)
+    table = groups.bound.agg(value="mean", low="min", high="max")
+    return table.assign(test_error=groups.test_error.mean()).reset_index()
 
 
 def beside_table_1(run: Run, orderings: Run) -> pd.DataFrame:
-    """The certificate without augmentation, and the invariance co-complexity over replicates."""
-    values = replicated(orderings, _MOVES).rename_axis(index={"group": "task"}).groupby("task")
-    measure = pd.DataFrame({"measure": values.mean().stack(), "stderr": values.sem().stack()})
-    bounds = priced(run).query("transform == 'plain'").groupby(["task", "architecture"]).bound
-    return bounds.agg(["mean", "min", "max"]).join(measure, how="inner").reset_index()
+    """The `certificates` without augmentation, and each network's invariance co-complexity.
+
+    That is in ``measure``, with its standard error over the replicates of `orderings`.
+    """
+    replicates = replicated(orderings, TASK_TRANSFORMS).groupby("group")
+    measures = pd.DataFrame(
+        {"measure": replicates.mean().stack(), "measure_stderr": replicates.sem().stack()}
+    )
+    plain = certificates(run).query("transform == 'plain'").drop(columns="test_error")
+    return plain.join(measures, on=["task", "architecture"], how="inner")
 
 
-def _on_one_draw(bounds: pd.DataFrame) -> str:
-    measures = replicated(whole_record("invariance"), _MOVES).groupby("group").mean()
+def _recorded_by(setting: str) -> pd.DataFrame:
+    """The recorded certificates, with a column for each value of one setting."""
+    others = [name for name in ("task", "architecture", "transform", "seed") if name != setting]
+    rows = with_matched(whole_record("worth"))
+    return rows.set_index([*others, setting]).bound.unstack(setting)
+
+
+def _without_augmentation() -> pd.DataFrame:
+    """The recorded certificates: a row for each task and seed, and a column for each network."""
+    return _recorded_by("architecture").xs("plain", level="transform")
+
+
+def _lower_with_every_seed(found: Verdict, differences: dict[str, pd.Series]) -> Status:
+    """Judge named comparisons, each with a difference for each seed that should be negative."""
+    agreeing = [name for name, values in differences.items() if (values < 0).all()]
+    opposed = [name for name, values in differences.items() if (values > 0).all()]
+    total = len(differences)
+    found["Seeds"] = max(map(len, differences.values()))
+    found["Comparisons that go this way with every seed"] = f"{len(agreeing)} of {total}"
+    if opposed:
+        found["Those that go the other way with every seed"] = "; ".join(opposed)
+
+    if len(agreeing) == total:
+        return Status.HOLDS
+    if len(opposed) == total:
+        return Status.FALSE
+    return Status.MIXED if agreeing or opposed else Status.UNDECIDED
+
+
+def _compare_augmentations(found: Verdict, lower: str, higher: str) -> Status:
+    """Judge whether one augmentation is below another, for every network and task."""
+    bounds = _recorded_by("transform")
+    groups = (bounds[lower] - bounds[higher]).groupby(["task", "architecture"])
+    differences = {f"{NAMES[network]}, {task}": values for (task, network), values in groups}
+    return _lower_with_every_seed(found, differences)
+
+
+def _ordered_pairs(bounds: pd.DataFrame) -> pd.DataFrame:
+    """For each task and pair of networks, whether the measure and the certificate order it alike.
+
+    A pair is neither ``same`` nor ``opposite`` unless the measure orders it over the replicates,
+    and the certificate with every seed.
+    """
+    signs = established(replicated(whole_record("orderings"), TASK_TRANSFORMS))
+    pairs = []
+    for (task, first, second), sign in signs.items():
+        agreement = sign * (bounds[first] - bounds[second]).loc[task]
+        same = (agreement > 0).all()
+        opposite = (agreement < 0).all()
+        pairs.append({"task": task, "same": same, "opposite": opposite})
+    return pd.DataFrame(pairs)
+
+
+def _by_first_rule(bounds: pd.DataFrame) -> str:
+    """How many pairs Table 1's one draw of networks orders as the mean certificates do."""
+    measures = replicated(whole_record("invariance"), TASK_TRANSFORMS).groupby("group").mean()
+    means = bounds.groupby("task").mean()
     same = pd.concat(
-        (measures[a] - measures[b]) * (bounds[a] - bounds[b]) > 0
-        for a, b in itertools.combinations(measures, 2)
+        (measures[first] - measures[second]) * (means[first] - means[second]) > 0
+        for first, second in itertools.combinations(measures, 2)
     )
     return f"{same.sum()} of {len(same)} in the same order"
 
@@ -73,24 +122,24 @@ def _on_one_draw(bounds: pd.DataFrame) -> str:
     expected="mixed at this size",
 )
 def judge_equivariance_pays(found: Verdict) -> Status:
-    bounds = _by_seed("architecture").xs("plain", level="transform")
-    changes = {
-        f"{NAMES[ours]} against {NAMES[other]}, {task}": (bounds[ours] - bounds[other]).loc[task]
-        for task, ours, other in _BUILT_IN
-    }
-    return _lower_with_every_seed(found, changes)
+    """Compare each network with a plainer one, on the task that it is built for."""
+    bounds = _without_augmentation()
+    differences = {}
+    for task, built, plainer in _BUILT_IN:
+        name = f"{NAMES[built]} against {NAMES[plainer]}, {task}"
+        differences[name] = (bounds[built] - bounds[plainer]).loc[task]
+    return _lower_with_every_seed(found, differences)
 
 
 @claim(
     "augmentation-pays",
     title="Ours",
-    says=("an augmentation that suits the images lowers the certificate of every network"),
+    says="an augmentation that suits the images lowers the certificate of every network",
     expected="holds at this size",
-    story="certificates",
-    headline="Augmenting the images in a way that suits them lowers the certificate",
 )
 def judge_augmentation_pays(found: Verdict) -> Status:
-    return _augmentation_pays(found, lower="matched", higher="plain")
+    """Compare the matched augmentation with none."""
+    return _compare_augmentations(found, lower="matched", higher="plain")
 
 
 @claim(
@@ -100,7 +149,8 @@ def judge_augmentation_pays(found: Verdict) -> Status:
     expected="mixed at this size",
 )
 def judge_mirror_hurts(found: Verdict) -> Status:
-    return _augmentation_pays(found, lower="plain", higher="mirror")
+    """Compare no augmentation with mirror images."""
+    return _compare_augmentations(found, lower="plain", higher="mirror")
 
 
 @claim(
@@ -110,23 +160,20 @@ def judge_mirror_hurts(found: Verdict) -> Status:
     expected="false at this size",
 )
 def judge_measure_foresees(found: Verdict) -> Status:
-    """A pair counts if the measure orders it over replicates, and the certificate with every seed.
+    """Count the pairs that the measure orders over replicates, and the certificate with every seed.
 
     The claim holds if all pairs count and agree, and is otherwise undecided if none disagrees. It
     is mixed if more agree than disagree, and otherwise false.
     """
-    bounds, pairs = _by_seed("architecture").xs("plain", level="transform"), []
-    signs = established(replicated(whole_record("orderings"), _MOVES))
-    for (task, first, second), sign in signs.items():
-        change = sign * (bounds[first] - bounds[second]).loc[task]
-        pairs.append({"task": task, "same": (change > 0).all(), "opposite": (change < 0).all()})
-    table = pd.DataFrame(pairs)
-    for task, rows in table.groupby("task"):
-        same, opposite = rows.same.sum(), rows.opposite.sum()
-        counts = f"{same} in the same order, {opposite} opposite"
+    bounds = _without_augmentation()
+    pairs = _ordered_pairs(bounds)
+    for task, rows in pairs.groupby("task"):
+        counts = f"{rows.same.sum()} in the same order, {rows.opposite.sum()} opposite"
         found[f"Pairs of networks on {task} digits"] = f"{counts}, of {len(rows)}"
-    found["By our first rule, on Table 1's one draw"] = _on_one_draw(bounds.groupby("task").mean())
-    same, opposite = table.same.sum(), table.opposite.sum()
-    if not opposite and same < len(table):
+    found["By our first rule, on Table 1's one draw"] = _by_first_rule(bounds)
+
+    if pairs.same.all():
+        return Status.HOLDS
+    if not pairs.opposite.any():
         return Status.UNDECIDED
-    return holds(same if same > opposite else 0, same + opposite)
+    return Status.MIXED if pairs.same.sum() > pairs.opposite.sum() else Status.FALSE

@@ -28,8 +28,13 @@ from cocolib.workflow.base import Count, Row, UserCode
 NETWORK = ".network.pt"
 """The suffix of the file with the weights and the picks, which lies beside the unit's result."""
 
-_RATE, _BATCH = 5e-3, 32
+_RATE = 5e-3
+_BATCH = 32
 _PROBE_IMAGES = 100
+_FINGERPRINT_IMAGES = 8
+
+_SECONDS_FOR_A_STEP = 8e-3
+_SECONDS_TO_CLASSIFY = 1.5e-4  # one image
 _SLOWNESS = {"mlp": 0.3, "glances": 2, "re-cnn": 2, "re-cnn-exact": 2, "se-cnn": 5}  # others: 1
 
 
@@ -49,13 +54,28 @@ AUGMENTATIONS: dict[str, Any] = {
     "photograph": [Elastic(0.7, knots=4, stretch=0.1, shift=2, fill=0.5), mirror],
     **TRANSFORMS,
 }
+"""Each augmentation by its name: a transform, its class, or a list of transforms."""
 
 
 def available(size: int, dataset: str) -> int:
-    """`size`, if the training split has so many examples."""
-    if size > (most := len(base.dataset(dataset))):
+    """Give back a sample's `size`, or refuse it if the training split has fewer examples."""
+    most = len(base.dataset(dataset))
+    if size > most:
         raise ValueError(f"{dataset} has {most} examples, so the size cannot be {size}")
     return size
+
+
+def _save_network(certificate: Certificate, path: Path) -> None:
+    """Write a certificate's weights, with the examples that it picked and those that it missed."""
+    content = {
+        "format": 1,
+        "model": certificate.model.state_dict(),
+        "round": certificate.round,
+        "picked": certificate.picked,
+        "missed": certificate.missed,
+    }
+    with atomic(path) as partial:
+        torch.save(content, partial)
 
 
 Classifier = Annotated[str, base.named("architecture", CLASSIFIERS)]
@@ -86,25 +106,29 @@ class Certified(base.Unit):
         return base.once(("splits", self.dataset), lambda: unseen.splits(self.dataset))
 
     def data(self) -> str:
+        """The checksums of the splits."""
         return "+".join(part.checksum for part in self.splits().values())
 
     def user_code(self) -> list[UserCode]:
+        """The network and the augmentation, if either is the user's."""
         names = self.architecture, self.transform
         if not any(map(usercode.is_own, names)):
             return []
         return [UserCode(names, self._behaviour, ("certified", self.dataset))]
 
     def _behaviour(self) -> list[str]:
-        """What the network and the augmentation do to a few images."""
-        images = base.dataset(self.dataset).images[:8]
+        """Fingerprints of what the network and the augmentation do to a few images."""
+        images = base.dataset(self.dataset).images[:_FINGERPRINT_IMAGES]
         settings = Settings(self.augment(), 1, _RATE, _BATCH, 0, torch.device("cpu"))
-        return list(Learner(self.factory(), images, settings).fingerprints(images).values())
+        learner = Learner(self.factory(), images, settings)
+        return list(learner.fingerprints(images).values())
 
     def network(self) -> nn.Module:
-        """A new network, if it is one of the book's."""
+        """A new network of one of the book's architectures."""
         return usercode.find(self.architecture, CLASSIFIERS)()
 
     def factory(self) -> Callable[[], nn.Module]:
+        """What makes a network. One of the book's first shrinks any images to its own size."""
         if usercode.is_own(self.architecture):
             return usercode.load(self.architecture)
         if base.dataset(self.dataset).images.shape[1:] == (1, 28, 28):
@@ -112,9 +136,10 @@ class Certified(base.Unit):
         return lambda: nn.Sequential(Shrink(), self.network())
 
     def augment(self) -> list[Any]:
+        """The transforms that augment the training images, in their order."""
         found = usercode.find(self.transform, AUGMENTATIONS)
         if not isinstance(found, list | tuple):
-            found = usercode.function(self.transform, AUGMENTATIONS)
+            found = usercode.function(self.transform, AUGMENTATIONS)  # which makes a class's object
         listed = list(found) if isinstance(found, list | tuple) else [found]
         if self.dataset in NAMES:  # their recipes were fixed with a black background
             return [with_fill(transform, 0) for transform in listed]
@@ -124,6 +149,10 @@ class Certified(base.Unit):
         """The examples of a split, as the experiment sees them."""
         return self.splits()[split]
 
+    def sample_size(self) -> int:
+        """The number of examples that `seconds` reckons with."""
+        return len(base.dataset(self.dataset))
+
     def drawn(self, split: str, size: int) -> Dataset:
         """Up to `size` random examples. For one seed, a smaller set is part of a larger."""
         data = self.splits()[split]
@@ -131,55 +160,89 @@ class Certified(base.Unit):
         return Dataset(data.name, data.images[order], data.labels[order])
 
     def options(self) -> dict[str, Any]:
-        """The keywords of the call."""
-        names = "rounds", "picks", "stop", "delta", "recipes", "seed"
-        steps = [math.ceil(self.steps * (i + 1) / self.rounds) for i in range(self.rounds)]
-        learning = {"augment": self.augment(), "steps": steps, "lr": _RATE, "batch_size": _BATCH}
-        learning |= {"channel_axis": 1, "pretrained": bool(self.pretrained)}
-        return {name: getattr(self, name) for name in names} | learning
+        """The keywords of the call of `certify`."""
+        numbers = range(1, self.rounds + 1)
+        return {
+            "rounds": self.rounds,
+            "picks": self.picks,
+            "stop": self.stop,
+            "delta": self.delta,
+            "recipes": self.recipes,
+            "seed": self.seed,
+            "augment": self.augment(),
+            "steps": [math.ceil(self.steps * number / self.rounds) for number in numbers],
+            "lr": _RATE,
+            "batch_size": _BATCH,
+            "channel_axis": 1,
+            "pretrained": bool(self.pretrained),
+        }
 
     def probe(self) -> list[float]:
         """The size of the outputs after training, which counts of errors hardly show."""
         data = self.sample("train")
-        images, labels = data.images[:_PROBE_IMAGES], data.labels[:_PROBE_IMAGES]
-        model = certify(self.factory(), images, labels, device="cpu", **self.options()).model
-        return [model(images).std().item()]
+        images = data.images[:_PROBE_IMAGES]
+        labels = data.labels[:_PROBE_IMAGES]
+        certificate = certify(self.factory(), images, labels, device="cpu", **self.options())
+        return [certificate.model(images).std().item()]
 
     def seconds(self) -> float:
-        passes = self.rounds if self.stop == "best" else 1
-        n = getattr(self, "size", len(base.dataset(self.dataset)))
-        usual = 8e-3 * self.rounds * self.steps + 1.5e-4 * passes * n
-        return usual * _SLOWNESS.get(self.architecture, 1)
+        """The time to train, and to count the errors of each round that may be kept."""
+        counted_rounds = self.rounds if self.stop == "best" else 1
+        training = _SECONDS_FOR_A_STEP * self.rounds * self.steps
+        counting = _SECONDS_TO_CLASSIFY * counted_rounds * self.sample_size()
+        return (training + counting) * _SLOWNESS.get(self.architecture, 1)
 
     def run(self, device: str) -> list[Row]:
+        """Certify a network, with no checkpoint."""
         return self.resume(device, None, lambda _: None)
 
     def resume(
         self, device: str, checkpoint: Path | None, report: Callable[[float], None]
     ) -> list[Row]:
-        data, options = self.sample("train"), self.options()
-        options |= {"checkpoint": checkpoint, "report": lambda r: report(r["round"] / self.rounds)}
-        c = certify(self.factory(), data.images, data.labels, device=device, **options)
+        """Certify a network. With a checkpoint, its weights are kept in a file beside that."""
+        data = self.sample("train")
+        certificate = certify(
+            self.factory(),
+            data.images,
+            data.labels,
+            device=device,
+            checkpoint=checkpoint,
+            report=lambda finished: report(finished["round"] / self.rounds),
+            **self.options(),
+        )
         if checkpoint:
-            kept = {"format": 1, "model": c.model.state_dict(), "round": c.round}
-            with atomic(checkpoint.with_suffix(NETWORK)) as partial:
-                torch.save(kept | {"picked": c.picked, "missed": c.missed}, partial)
-        return [self.row(c, device)]
+            _save_network(certificate, checkpoint.with_suffix(NETWORK))
+        return [self.row(certificate, device)]
 
-    def row(self, c: Certificate, device: str) -> Row:
-        row: Row = {"bound": c.bound, "n": c.n, "round": c.round, "choices": c.choices}
-        row |= {"picked": len(c.picked), "missed": len(c.missed)}
-        row |= {"test_error": None, "holdout": None}
-        if "test" in self.splits():
-            test = self.sample("test")
-            paid: Row = {"delta": self.delta, "recipes": self.recipes, "device": device}
-            held = holdout_bound(c.model, test.images, test.labels, **paid)
-            row |= {"test_error": held.errors / held.n, "holdout": held.bound}
-        return row | {"log": {name: [r[name] for r in c.history] for name in c.history[0]}}
+    def _on_test_split(self, model: nn.Module, device: str) -> Row:
+        """The test error and the hold-out bound, which are None if there is no test split."""
+        if "test" not in self.splits():
+            return {"test_error": None, "holdout": None}
+        test = self.sample("test")
+        holdout = holdout_bound(
+            model, test.images, test.labels, delta=self.delta, recipes=self.recipes, device=device
+        )
+        return {"test_error": holdout.errors / holdout.n, "holdout": holdout.bound}
+
+    def row(self, certificate: Certificate, device: str) -> Row:
+        """A certificate's numbers, with a ``log`` of its rounds."""
+        history = certificate.history
+        return {
+            "bound": certificate.bound,
+            "n": certificate.n,
+            "round": certificate.round,
+            "choices": certificate.choices,
+            "picked": len(certificate.picked),
+            "missed": len(certificate.missed),
+            **self._on_test_split(certificate.model, device),
+            "log": {name: [entry[name] for entry in history] for name in history[0]},
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(base.Parameters):
+    """What every experiment on picking takes. A subclass lists its certificates in `grid`."""
+
     main = "bound", "certified error", ""
     counts = {"rounds": "round", "steps": "final step"}
 
@@ -197,9 +260,11 @@ class Parameters(base.Parameters):
         return {name: getattr(self, name) for name in names} | own
 
     def grid(self) -> Iterator[Certified]:
+        """The certificates that these parameters ask for, perhaps with repeats."""
         raise NotImplementedError
 
     def units(self) -> list[Certified]:
+        """Each certificate of the `grid`, once."""
         units = list(dict.fromkeys(self.grid()))
         for unit in units:  # so that a fault in the data or the user's code shows before any work
             unit.data()
