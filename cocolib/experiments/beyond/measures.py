@@ -18,7 +18,7 @@ Decided before the recorded run, which is the `full` preset with seed 0.
 - The baseline is the positive control. If it does not predict on every data set, every claim is
   undecided.
 
-The chapter says how this rule was tightened after the run.
+The book's table of deviations says how this rule was tightened after the run.
 """
 
 import functools
@@ -29,7 +29,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from cocolib.cocomplexity.measures import dissociation, invariance
 from cocolib.core import usercode
@@ -57,17 +57,26 @@ from cocolib.workflow.base import (
 )
 from cocolib.workflow.presets import Presets
 
-_BATCH, _RATE, _EPOCH_STEPS, _DEGREES = 32, 0.003, 50, 15
-_PASSES = 60  # over the training images, that the measures take
-_SECONDS = {"dense": 4e-6, "strided": 7e-6, "residual": 2e-5}  # for a pass, over the width
+_BATCH = 32
+_RATE = 0.003
+_EPOCH_STEPS = 50
+_DEGREES = 15  # the largest turn, for the measures of invariance
+
+_MEASURING_PASSES = 60  # over the training images
+_SECONDS = {"dense": 4e-6, "strided": 7e-6, "residual": 2e-5}  # for one image, at a width of 1
 
 
 def dense(width: int) -> nn.Module:
     """Two hidden layers of 16 times the width, with no biases."""
-    layers = [
-        nn.Linear(a, b, bias=False) for a, b in itertools.pairwise((784, *[16 * width] * 2, 10))
-    ]
-    return nn.Sequential(nn.Flatten(), layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
+    hidden = 16 * width
+    return nn.Sequential(
+        nn.Flatten(),
+        nn.Linear(28 * 28, hidden, bias=False),
+        nn.ReLU(),
+        nn.Linear(hidden, hidden, bias=False),
+        nn.ReLU(),
+        nn.Linear(hidden, 10, bias=False),
+    )
 
 
 def strided(width: int) -> nn.Module:
@@ -81,14 +90,36 @@ def strided(width: int) -> nn.Module:
 NETWORKS = {"dense": dense, "strided": strided, "residual": classifiers.resnet}
 
 
+def _trains(trainer: RecipeTrainer) -> bool:
+    """Train to the end, unless the loss stops being finite. Say whether it stayed finite."""
+    for epoch in range(trainer.protocol.epochs):
+        loss = trainer.epoch(epoch)["loss"]
+        if not math.isfinite(loss):
+            return False
+    return True
+
+
+def _error(trainer: RecipeTrainer, data: Dataset) -> float:
+    """The share of these examples that the trained network gets wrong."""
+    margins = trainer.margins(trainer.standardise(data.images), data.labels)
+    return float((margins <= 0).double().mean())
+
+
 @dataclass(frozen=True)
 class Network(base.Unit):
     """One network: AdamW on the cross-entropy, with the rate cut to a fifth for the last third."""
 
     reads = "train", "test"
-    tolerances = dict.fromkeys(
-        ("*_error", "gap", "labelled", "consistency", "mixup", "augmentation"), 0.02
-    ) | dict.fromkeys(("co_complexity", "dissociation"), 0.04)
+    tolerances = {
+        "*_error": 0.02,
+        "gap": 0.02,
+        "labelled": 0.02,
+        "consistency": 0.02,
+        "mixup": 0.02,
+        "augmentation": 0.02,
+        "co_complexity": 0.04,
+        "dissociation": 0.04,
+    }
 
     dataset: str
     architecture: str
@@ -103,27 +134,33 @@ class Network(base.Unit):
     seed: int
 
     def factory(self) -> Callable[[], nn.Module]:
+        """What makes an untrained network of this architecture and width."""
         return functools.partial(usercode.find(self.architecture, NETWORKS), width=self.width)
 
     def user_code(self) -> list[UserCode]:
+        """The architecture, if it is the user's."""
         if not usercode.is_own(self.architecture):
             return []
         return [UserCode((self.architecture,), self._behaviour, self)]
 
     def _behaviour(self) -> list[str]:
-        """How the training starts."""
-        return list(self._trainer(self.images()[0], "cpu").fingerprint())
+        """Fingerprints of how the training starts."""
+        sample, _ = self.images()
+        return list(self._trainer(sample, "cpu").fingerprint())
 
     def seconds(self) -> float:
-        passes = 3 * _BATCH * self.steps + _PASSES * self.size + 4 * self.n_networks * self.m
-        return 1 + passes * self.width * _SECONDS.get(self.architecture, 2e-5)
+        """The time for all the images that pass through a network."""
+        training = 3 * _BATCH * self.steps
+        measuring = _MEASURING_PASSES * self.size + 4 * self.n_networks * self.m
+        each = self.width * _SECONDS.get(self.architecture, _SECONDS["residual"])
+        return 1 + (training + measuring) * each
 
     def images(self) -> tuple[Dataset, Dataset]:
         """The training set and the spare images: the two ends of one shuffle of the split."""
-        every = training_set(base.dataset(self.dataset), Protocol(), seed=self.seed)
-        ends = slice(self.size), slice(-self.spare, None)
-        first, last = (Dataset(every.name, every.images[end], every.labels[end]) for end in ends)
-        return first, last
+        data = training_set(base.dataset(self.dataset), Protocol(), seed=self.seed)
+        sample = Dataset(data.name, data.images[: self.size], data.labels[: self.size])
+        spare = Dataset(data.name, data.images[-self.spare :], data.labels[-self.spare :])
+        return sample, spare
 
     def _trainer(self, sample: Dataset, device: str) -> RecipeTrainer:
         epochs = math.ceil(self.steps / _EPOCH_STEPS)
@@ -153,7 +190,7 @@ class Network(base.Unit):
         present = sample.labels.unique()
         order = torch.randperm(len(present), generator=generator(self.seed, "pair"))
         first, second = present[order[:2]].tolist()
-        two = sample.only([first, second])
+        two_classes = sample.only([first, second])
         seed = derive(self.seed, "random networks")
         space = Ensemble.random(
             self.factory(),
@@ -164,53 +201,68 @@ class Network(base.Unit):
             outputs=(first, second),
         )
         sampling: Row = {"m": self.m, "batches": 1, "seed": seed}
+        images = two_classes.images
         try:
             return {
-                "co_complexity": invariance(space, two.images, turn, **sampling).value,
-                "dissociation": dissociation(space, two.images, two.labels, **sampling).value,
+                "co_complexity": invariance(space, images, turn, **sampling).value,
+                "dissociation": dissociation(space, images, two_classes.labels, **sampling).value,
             }
         except AllConstant:
             return {"co_complexity": math.nan, "dissociation": math.nan}
 
+    def _consistency(
+        self, model: nn.Module, unlabelled: Tensor, turn: transforms.Rotation, device: str
+    ) -> float:
+        """How often a turn changes the network's class. A constant network has no value."""
+        found = Baseline(model, unlabelled, None, device).against(turn, draws=4, seed=self.seed)
+        return math.nan if found.constant else found.changed.value
+
     def run(self, device: str) -> list[Row]:
-        (sample, spare), test = self.images(), base.dataset(self.dataset, "test")
+        """Train the network, and give its errors and every measure in one row."""
+        sample, spare = self.images()
+        test = base.dataset(self.dataset, "test")
         trainer = self._trainer(sample, device)
-        if not all(math.isfinite(trainer.epoch(i)["loss"]) for i in range(trainer.protocol.epochs)):
+        if not _trains(trainer):
             return [{"diverged": True}]
-        train_error, spare_error, test_error = (
-            float((trainer.margins(trainer.standardise(d.images), d.labels) <= 0).double().mean())
-            for d in (sample, spare, test)
-        )
-        row: Row = {"diverged": False, "train_error": train_error, "test_error": test_error}
-        row |= {"gap": test_error - train_error, "labelled": spare_error - train_error}
-        row["test_images"] = len(test)
-        turn = transforms.Rotation(-_DEGREES, _DEGREES, fill=transforms.background(trainer.images))
-        shared: Row = {"seed": self.seed, "device": device}
+
+        train_error = _error(trainer, sample)
+        spare_error = _error(trainer, spare)
+        test_error = _error(trainer, test)
+        row: Row = {
+            "diverged": False,
+            "train_error": train_error,
+            "test_error": test_error,
+            "gap": test_error - train_error,
+            "labelled": spare_error - train_error,
+            "test_images": len(test),
+        }
+
+        standardised = Dataset(sample.name, trainer.images, sample.labels)
+        fill = transforms.background(standardised.images)
+        turn = transforms.Rotation(-_DEGREES, _DEGREES, fill=fill)
         unlabelled = trainer.standardise(spare.images)
-        found = Baseline(trainer.model, unlabelled, None, device).against(
-            turn, draws=4, seed=self.seed
-        )
-        row["consistency"] = math.nan if found.constant else found.changed.value
-        seen = Dataset(sample.name, trainer.images, sample.labels)
+        row["consistency"] = self._consistency(trainer.model, unlabelled, turn, device)
         row |= every_measure(
             trainer.model,
-            seen.images,
-            seen.labels,
+            standardised.images,
+            standardised.labels,
             initial=trainer.initial,
             transform=turn,
             branches="product",
-            **shared,
+            seed=self.seed,
+            device=device,
         )
-        return [row | self._at_initialisation(seen, turn, device)]
+        return [row | self._at_initialisation(standardised, turn, device)]
 
 
 def _decay(value: float, _: str) -> float:
+    """A weight decay, checked as a training run checks it."""
     return Protocol(decay=value).decay
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(base.Parameters):
-    """Every combination. Replicate r has the seed ``seed + r``."""
+    """A `Network` for every combination of the choices. Replicate r has the seed ``seed + r``."""
 
     main = "gap", "gap", ""
     counts = {"replicates": "replicate", "steps": "step", "spare": "spare image"}
@@ -280,18 +332,35 @@ class Parameters(base.Parameters):
         },
     )
 
-    def units(self) -> list[Network]:
+    def _check_data(self) -> None:
         needed = max(self.sizes) + self.spare
-        for data in map(base.dataset, self.dataset):
+        for name in self.dataset:
+            data = base.dataset(name)
             if not suits_the_paper(data) or needed > len(data):
                 raise ValueError(
                     f"sizes and spare need {needed} grey 28x28 images with labels from 0 to 9; "
                     f"got {data!r}"
                 )
-        axes = self.dataset, self.architectures, self.widths, self.decays, self.shifts, self.sizes
-        fixed = self.steps, self.spare, self.n_networks, self.m
+
+    def units(self) -> list[Network]:
+        """The networks, one replicate after another."""
+        self._check_data()
+        seeds = range(self.seed, self.seed + self.replicates)
+        choices = self.architectures, self.widths, self.decays, self.shifts, self.sizes
+        grid = itertools.product(seeds, self.dataset, itertools.product(*choices))
         return [
-            Network(*point, *fixed, self.seed + replicate)  # type: ignore[arg-type, call-arg]
-            for replicate in range(self.replicates)
-            for point in itertools.product(*axes)
+            Network(
+                dataset=dataset,
+                architecture=architecture,
+                width=width,
+                decay=decay,
+                shift=shift,
+                size=size,
+                steps=self.steps,
+                spare=self.spare,
+                n_networks=self.n_networks,
+                m=self.m,
+                seed=seed,
+            )
+            for seed, dataset, (architecture, width, decay, shift, size) in grid
         ]

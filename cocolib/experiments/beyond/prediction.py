@@ -28,7 +28,13 @@ PLAIN = "plain"
 """The control task. Its measures are means over the transforms."""
 
 _BATCH = 25
+_RATE = 0.01
 _TEST_IMAGES = 1000
+
+
+def _error(network: Ensemble, images: Tensor, signs: Tensor) -> float:
+    """The share of the images to which an ensemble of one network gives the wrong sign."""
+    return float((network.signs(images) != signs).double().mean())
 
 
 @dataclass(frozen=True)
@@ -39,85 +45,119 @@ class Candidate(trial.Trial):
     """
 
     reads = "train", "test"
-    tolerances = dict.fromkeys(("*maximum", "mean", "dissociation"), 0.006) | dict.fromkeys(
-        ("trained", "*_error", "gap"), 0.012
-    )
+    tolerances = {
+        "*maximum": 0.006,
+        "mean": 0.006,
+        "dissociation": 0.006,
+        "trained": 0.012,
+        "*_error": 0.012,
+        "gap": 0.012,
+    }
 
     transforms: tuple[str, ...]
     sizes: tuple[int, ...]
     steps: int
 
     def seconds(self) -> float:
-        tasks, runs = len(self.transforms) + 1, (len(self.transforms) + 1) * len(self.sizes)
-        training = runs * (15 * _BATCH * self.steps + 5 * _TEST_IMAGES) / self.n_networks
-        return 2 * self.cost(tasks * self.m * self.batches) + self.cost(training) + runs
+        """The time to measure both ensembles, and to train and test a network for each row."""
+        tasks = len(self.transforms) + 1
+        trainings = tasks * len(self.sizes)
+        measuring = 2 * self.cost(tasks * self.m * self.batches)
+        passes = trainings * (15 * _BATCH * self.steps + 5 * _TEST_IMAGES)  # of one network
+        return measuring + self.cost(passes / self.n_networks) + trainings
 
-    def _task(self, split: str, size: int, task: str) -> tuple[Tensor, Tensor]:
+    def _examples(self, split: str, size: int, task: str) -> tuple[Tensor, Tensor]:
+        """Up to `size` random images as the task has them, and their classes as -1 and 1."""
         data = base.dataset(self.dataset, split).only(self.classes)
         seed = derive(self.seed, "task", split, self.replicate)
         picks = torch.randperm(len(data), generator=generator(seed))[:size]
         images = data.images[picks]
         if task != PLAIN:
             images = transforms.apply(self.transform_named(task), images, seed=derive(seed, task))
-        return images, 2.0 * (data.labels[picks] == self.classes[1]) - 1
+        signs = 2.0 * (data.labels[picks] == self.classes[1]) - 1
+        return images, signs
 
     def _rates(self, space: Ensemble, images: Tensor, task: str) -> Tensor:
-        """Shaped (transforms, batches, networks)."""
-        moves = map(self.transform_named, self.transforms if task == PLAIN else [task])
-        return torch.stack([self.rates(space, images, move) for move in moves])
+        """How often each network changes its class, shaped (transforms, batches, networks)."""
+        names = self.transforms if task == PLAIN else [task]
+        rates = [self.rates(space, images, self.transform_named(name)) for name in names]
+        return torch.stack(rates)
 
     @torch.enable_grad()
     def _trained(self, images: Tensor, signs: Tensor, device: str) -> Ensemble:
-        """Adam on the logistic loss, with a rate that falls from 0.01 to 0, and no regulariser."""
+        """Train one network by Adam on the logistic loss, with a rate that falls evenly to 0."""
         space = replace(self, n_networks=1, balanced=False).space(device)
         convention = space.convention(images)  # lazy layers get their weights
         network = space.networks[0].to(space.device)
         start_training(network)
         prepared = convention.prepare(images).to(space.device)
         signs = signs.to(space.device)
+
         optimiser = torch.optim.Adam(network.parameters(), fused=True)
         with seeded(self.seed, "training", self.replicate, device=space.device):
             for step in range(self.steps):
                 picks = torch.randperm(len(signs))[:_BATCH]
                 margins = space.margins(convention.logits(network, prepared[picks]))
+                loss = F.softplus(-signs[picks] * margins).mean()
                 optimiser.zero_grad()
-                F.softplus(-signs[picks] * margins).mean().backward()
-                optimiser.param_groups[0]["lr"] = 0.01 * (1 - step / self.steps)
+                loss.backward()
+                optimiser.param_groups[0]["lr"] = _RATE * (1 - step / self.steps)
                 optimiser.step()
-        fit = images if batch_norms(network) else None  # its running means lag behind
-        return Ensemble([network], fit_batch_norm=fit, centre_outputs=False, **self.options(device))
 
-    def _at_initialisation(self, images: Tensor, labels: Tensor, device: str) -> dict[str, Row]:
-        space = replace(self, balanced=False).space(device)
-        can_balance = batch_norms(space.networks[0]) or usercode.is_own(self.architecture)
-        even = replace(self, balanced=True).space(device) if can_balance else None
-        found = {}
+        refit_on = images if batch_norms(network) else None  # its running means lag behind
+        options = self.options(device)
+        return Ensemble([network], fit_batch_norm=refit_on, centre_outputs=False, **options)
+
+    def _invariances(self, space: Ensemble, images: Tensor, device: str) -> dict[str, Row]:
+        """For each task, three summaries of how often the untrained networks change their class.
+
+        A built-in network with no batch norm is not balanced, so its two maxima are the same.
+        """
+        can_balance = bool(batch_norms(space.networks[0])) or usercode.is_own(self.architecture)
+        balanced_space = replace(self, balanced=True).space(device) if can_balance else None
+        summaries = {}
         for task in self.transforms:
             rates = self._rates(space, images, task)
-            balanced = self._rates(even, images, task) if even else rates
-            found[task] = torch.stack([rates.amax(2).mean(), rates.mean(), balanced.amax(2).mean()])
-        found[PLAIN] = torch.stack(list(found.values())).mean(0)
-        shared = {
-            "dissociation": dissociation(space, images, labels, **self.sampling()).value,
-            "parameters": sum(p.numel() for p in space.networks[0].parameters()),
-        }
+            balanced = (
+                rates if balanced_space is None else self._rates(balanced_space, images, task)
+            )
+            maximum = rates.amax(dim=2).mean()
+            balanced_maximum = balanced.amax(dim=2).mean()
+            summaries[task] = torch.stack([maximum, rates.mean(), balanced_maximum])
+        summaries[PLAIN] = torch.stack(list(summaries.values())).mean(dim=0)
+
         names = "maximum", "mean", "balanced_maximum"
-        return {t: dict(zip(names, v.tolist(), strict=True)) | shared for t, v in found.items()}
+        return {
+            task: dict(zip(names, values.tolist(), strict=True))
+            for task, values in summaries.items()
+        }
+
+    def _at_initialisation(self, images: Tensor, signs: Tensor, device: str) -> dict[str, Row]:
+        """For each task, every measure that needs no training."""
+        space = replace(self, balanced=False).space(device)
+        invariances = self._invariances(space, images, device)
+        of_any_task = {
+            "dissociation": dissociation(space, images, signs, **self.sampling()).value,
+            "parameters": sum(weight.numel() for weight in space.networks[0].parameters()),
+        }
+        return {task: row | of_any_task for task, row in invariances.items()}
 
     def run(self, device: str) -> list[Row]:
-        images, labels = self._task("test", self.m * self.batches, PLAIN)
+        """Measure the untrained networks, and then train one for each task and size."""
+        images, signs = self._examples("test", self.m * self.batches, PLAIN)
         rows = []
-        for task, measures in self._at_initialisation(images, labels, device).items():
-            test = self._task("test", _TEST_IMAGES, task)
+        for task, measures in self._at_initialisation(images, signs, device).items():
+            test = self._examples("test", _TEST_IMAGES, task)
             for size in self.sizes:
-                sample = self._task("train", size, task)
+                sample = self._examples("train", size, task)
                 network = self._trained(*sample, device)
-                errors = [float((network.signs(x) != y).double().mean()) for x, y in (sample, test)]
+                train_error = _error(network, *sample)
+                test_error = _error(network, *test)
                 outcome = {
                     "trained": float(self._rates(network, images, task).mean()),
-                    "train_error": errors[0],
-                    "test_error": errors[1],
-                    "gap": errors[1] - errors[0],
+                    "train_error": train_error,
+                    "test_error": test_error,
+                    "gap": test_error - train_error,
                 }
                 rows.append({"task": task, "size": size, **measures, **outcome})
         return rows
@@ -125,6 +165,8 @@ class Candidate(trial.Trial):
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
+    """A `Candidate` for each architecture and replicate."""
+
     main = "gap", "gap", ""
     also_varied = "task", "balanced"
     balances_own = False  # every candidate is measured both ways
@@ -192,11 +234,15 @@ class Parameters(trial.Parameters):
     )
 
     def units(self) -> list[Candidate]:
+        """The candidates, if their two classes have enough images for every size."""
         if self.balanced != (False,):
             raise ValueError("this chapter measures balanced networks too, so leave `balanced` out")
-        own: Row = {"transforms": self.transforms, "sizes": self.sizes, "steps": self.steps}
-        units = [Candidate(**fields | own) for fields in self.trials()]
+        units = [
+            Candidate(**fields, transforms=self.transforms, sizes=self.sizes, steps=self.steps)
+            for fields in self.trials()
+        ]
         for unit in units:
-            if not 2 <= min(self.sizes) <= max(self.sizes) <= len(unit.pool()):
-                raise ValueError(f"sizes must be from 2 to {len(unit.pool())}; got {self.sizes}")
+            available = len(unit.pool())
+            if min(self.sizes) < 2 or max(self.sizes) > available:
+                raise ValueError(f"sizes must be from 2 to {available}; got {self.sizes}")
         return units

@@ -1,11 +1,11 @@
-"""More training runs, to rank together with those on the norm bound."""
+"""Training runs at more shares of random labels, to rank with those of the norm paper's figures."""
 
 from cocolib.experiments.normbounds.shared import runs
 from cocolib.workflow.presets import Presets
 
 
 class Parameters(runs.Parameters):
-    """The grid of runs."""
+    """A grid of training runs, in which any axis may vary."""
 
     varied = runs.AXES
 

@@ -1,4 +1,8 @@
-"""How well each measure ranks the gaps in a table of trained networks."""
+"""How well each measure ranks the gaps in a table of trained networks.
+
+Both scores compare pairs of networks that have one seed and differ along one axis. They are the
+granulated τ of Jiang et al., and the sign error of Dziugaite et al.
+"""
 
 from collections.abc import Sequence
 
@@ -11,6 +15,7 @@ from cocolib.workflow.results.records import Run
 
 AXES = ("architecture", "width", "decay", "shift", "size")
 """The columns in which the settings of a table of trained networks differ."""
+
 CANDIDATES = {
     "labelled": "baseline: spare images, with labels",
     "combined": "baseline + consistency",
@@ -21,13 +26,22 @@ CANDIDATES = {
     "sharper_gap": "norm bound, ours",
 } | {name: name for name in MEASURES}
 """Each measure that is ranked, and its name as the book prints it."""
+
 UNTRAINED = "co_complexity", "dissociation", "parameters"
 """Training leaves these as they are, so they are judged along architecture and width alone."""
+
 WEAK = 0.2
 """A τ that is too small to matter."""
+
+FEWEST_OBSERVATIONS = 20
+"""The fewest observations that a bootstrap interval may rest on."""
+
 _RESAMPLES = 2000
-FEWEST_OBSERVATIONS = 20  # that a bootstrap interval may rest on
-_WITHIN_ARCHITECTURE = [axis for axis in AXES if axis != "architecture"]
+_UNTRAINED_AXES = "architecture", "width"
+
+
+def _other_than(axis: str) -> list[str]:
+    return [name for name in AXES if name != axis]
 
 
 def candidates(run: Run) -> pd.DataFrame:
@@ -46,77 +60,117 @@ def _observations(rows: pd.DataFrame, measure: str) -> pd.Series:
     return rows.groupby("architecture" if measure in UNTRAINED else list(AXES)).ngroup()
 
 
+def _pairs_along(rows: pd.DataFrame, axis: str) -> pd.DataFrame:
+    """Each pair of runs that differ along this axis alone, once.
+
+    The second run's columns end in ``_other``. A group is the pairs that share the other axes.
+    """
+    others = _other_than(axis)
+    both = rows.merge(rows, on=[*others, "seed", "test_images"], suffixes=("", "_other"))
+    both = both[both.setting < both.setting_other]
+    return both.assign(axis=axis, group_size=both.groupby(others).gap.transform("size"))
+
+
+def _weights(differences: pd.Series, test_images: pd.Series) -> pd.Series:
+    """Dziugaite et al.'s weight of each pair: 0 if the test set cannot tell its gaps apart."""
+    chance_of_straying = 2 * np.exp(-test_images * differences**2 / 2)  # by Hoeffding's inequality
+    confidence = (1 - chance_of_straying).clip(lower=0) ** 2
+    return (confidence - 0.5).clip(lower=0)
+
+
 def pairs(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
     """The pairs of one data set's runs that have the measure, one seed, and all but one setting.
 
     ``agrees`` is 1 if the measure orders a pair as the gap does, -1 if not, and 0 for a tie.
-    ``weight`` is Dziugaite et al.'s, which is 0 for gaps that the test set cannot tell apart.
+    ``weight`` is what the pair counts for in the sign error.
     """
-    rows = rows.assign(
+    runs = rows[[*AXES, "seed", "gap", "test_images"]].assign(
         setting=rows.groupby(list(AXES)).ngroup(),
         observation=_observations(rows, measure),
         value=rows[measure],
     )
-    rows = rows[[*AXES, "seed", "setting", "observation", "value", "gap", "test_images"]].dropna()
-    found = []
-    for axis in AXES[:2] if measure in UNTRAINED else AXES:
-        others = [name for name in AXES if name != axis]
-        both = rows.merge(rows, on=[*others, "seed", "test_images"], suffixes=("", "_other"))
-        both = both[both.setting < both.setting_other]
-        found.append(both.assign(axis=axis, group_size=both.groupby(others).gap.transform("size")))
-    both = pd.concat(found, ignore_index=True)
-    apart = both.gap - both.gap_other
-    sure = (1 - 2 * np.exp(-both.test_images * apart**2 / 2)).clip(lower=0) ** 2
-    agrees = np.sign(apart) * np.sign(both.value - both.value_other)
-    return both.assign(agrees=agrees, weight=(sure - 0.5).clip(lower=0))
+    measured = runs.dropna()
+    axes = _UNTRAINED_AXES if measure in UNTRAINED else AXES
+    both = pd.concat([_pairs_along(measured, axis) for axis in axes], ignore_index=True)
+    differences = both.gap - both.gap_other
+    agrees = np.sign(differences) * np.sign(both.value - both.value_other)
+    return both.assign(agrees=agrees, weight=_weights(differences, both.test_images))
+
+
+def _counts_of_pairs(compared: pd.DataFrame, observations: int) -> np.ndarray:
+    """How often each pair counts: in the first row once, and in each other row in a resample.
+
+    A pair counts as often as the product of how often its two observations are drawn. There are
+    no resamples if the observations are too few.
+    """
+    resamples = _RESAMPLES if observations >= FEWEST_OBSERVATIONS else 0
+    uniform = np.full(observations, 1 / observations)
+    drawn = np.random.default_rng(0).multinomial(observations, uniform, resamples)
+    drawn = np.vstack([np.ones(observations), drawn])
+    first = drawn[:, compared.observation]
+    second = drawn[:, compared.observation_other]
+    return np.where(compared.observation == compared.observation_other, first, first * second)
+
+
+def _weighted_means(values: pd.Series, weights: pd.Series, counts: np.ndarray) -> pd.Series:
+    """The weighted mean over the pairs, for each row of `counts`. It is NaN if none has weight."""
+    totals = pd.Series(counts @ (values * weights))
+    total_weights = pd.Series(counts @ weights)
+    return (totals / total_weights).astype(float)
 
 
 def resampled(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
-    """The statistics in the first row, and in the others on resamples of the observations.
+    """A measure's scores: in the first row on the runs, and in the others on resamples of them.
 
-    A pair counts as often as the product of how often its observations are drawn. Measures with
-    the same observations get the same resamples, and there are none if those are too few.
+    Measures with the same observations get the same resamples, so their rows can be subtracted.
 
-    Settings repeat each contrast between two architectures many times over. So where they are the
-    observations, further columns that end in ``_within`` leave those contrasts out.
+    Returns:
+        A column of τ for each axis, their mean ``tau``, and ``sign_error``. Settings repeat each
+        contrast between two architectures many times over. So where settings are the observations,
+        ``tau_within`` and ``sign_error_within`` leave those contrasts out.
     """
-    found = pairs(rows, measure)
-    n = _observations(rows, measure).nunique()
-    resamples = _RESAMPLES if n >= FEWEST_OBSERVATIONS else 0
-    drawn = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), resamples)
-    drawn = np.vstack([np.ones(n), drawn])
-    first, second = drawn[:, found.observation], drawn[:, found.observation_other]
-    counts = np.where(found.observation == found.observation_other, first, first * second)
+    compared = pairs(rows, measure)
+    counts = _counts_of_pairs(compared, _observations(rows, measure).nunique())
+    wrong = (1 - compared.agrees) / 2  # a tie counts as half
 
-    def mean(values: pd.Series, weights: pd.Series) -> pd.Series:
-        return (pd.Series(counts @ (values * weights)) / pd.Series(counts @ weights)).astype(float)
+    scores = pd.DataFrame()
+    for axis in AXES:
+        each_group_alike = (compared.axis == axis) / compared.group_size
+        scores[axis] = _weighted_means(compared.agrees, each_group_alike, counts)
+    scores["tau"] = scores[list(AXES)].mean(axis="columns")
+    scores["sign_error"] = _weighted_means(wrong, compared.weight, counts)
 
-    along = {axis: mean(found.agrees, (found.axis == axis) / found.group_size) for axis in AXES}
-    table = pd.DataFrame(along)
-    wrong = (1 - found.agrees) / 2
-    table = table.assign(tau=table.mean(axis=1), sign_error=mean(wrong, found.weight))
-    if measure in UNTRAINED:
-        return table
-    return table.assign(
-        tau_within=table[_WITHIN_ARCHITECTURE].mean(axis=1),
-        sign_error_within=mean(wrong, found.weight * (found.axis != "architecture")),
-    )
+    if measure not in UNTRAINED:
+        weights_within = compared.weight * (compared.axis != "architecture")
+        scores["tau_within"] = scores[_other_than("architecture")].mean(axis="columns")
+        scores["sign_error_within"] = _weighted_means(wrong, weights_within, counts)
+    return scores
 
 
-def intervals(draws: pd.DataFrame) -> dict[str, float]:
-    """Each column's value in the first row, and the ends of its 95% interval from the others."""
-    found: dict[str, float] = {}
-    for name in draws:
-        low, high = draws[name].iloc[1:].quantile([0.025, 0.975])
-        found |= {f"{name}": draws[name].iloc[0], f"{name}_low": low, f"{name}_high": high}
+def intervals(scores: pd.DataFrame) -> dict[str, float]:
+    """Each `resampled` score, and its 95% interval as ``NAME_low`` and ``NAME_high``."""
+    found = {}
+    for name in scores.columns:
+        low, high = scores[name].iloc[1:].quantile([0.025, 0.975])
+        found[name] = scores[name].iloc[0]
+        found[f"{name}_low"] = low
+        found[f"{name}_high"] = high
     return found
 
 
 def deciding_ends(table: pd.DataFrame, name: str) -> tuple[pd.Series, pd.Series]:
-    """The ends of the least interval that covers a statistic's, and any ``_within`` form's."""
-    low = table.filter([f"{name}_low", f"{name}_within_low"]).min(axis=1)
-    high = table.filter([f"{name}_high", f"{name}_within_high"]).max(axis=1)
+    """The ends of the least interval that covers a score's, and that of any ``_within`` form."""
+    low = table.filter([f"{name}_low", f"{name}_within_low"]).min(axis="columns")
+    high = table.filter([f"{name}_high", f"{name}_within_high"]).max(axis="columns")
     return low, high
+
+
+def _summary(rows: pd.DataFrame, measure: str) -> dict[str, float]:
+    """A measure's scores on one data set with their intervals, and its τ along each axis."""
+    scores = resampled(rows, measure)
+    along_axes = {axis: scores[axis].iloc[0] for axis in AXES}
+    overall = intervals(scores.drop(columns=list(AXES)))
+    return {"runs": rows[measure].count(), **overall, **along_axes}
 
 
 def ranking(run: Run, measures: Sequence[str] = tuple(CANDIDATES)) -> pd.DataFrame:
@@ -124,15 +178,13 @@ def ranking(run: Run, measures: Sequence[str] = tuple(CANDIDATES)) -> pd.DataFra
 
     The columns ``predicts`` and ``fails`` say what the intervals establish, if anything.
     """
-    found = []
-    for dataset, rows in candidates(run).groupby("dataset"):
-        for measure in measures:
-            draws = resampled(rows, measure)
-            row = {"dataset": dataset, "measure": measure, "runs": rows[measure].count()}
-            row |= intervals(draws.drop(columns=list(AXES)))
-            found.append(row | draws.iloc[0][list(AXES)].to_dict())
-    table = pd.DataFrame(found)
+    table = pd.DataFrame(
+        {"dataset": dataset, "measure": measure, **_summary(rows, measure)}
+        for dataset, rows in candidates(run).groupby("dataset")
+        for measure in measures
+    )
     tau_low, tau_high = deciding_ends(table, "tau")
     _, sign_error_high = deciding_ends(table, "sign_error")
     predicts = clearly_above(tau_low, 0) & clearly_below(sign_error_high, 0.5)
-    return table.assign(predicts=predicts, fails=clearly_below(tau_high, WEAK) & ~predicts)
+    fails = clearly_below(tau_high, WEAK) & ~predicts
+    return table.assign(predicts=predicts, fails=fails)
