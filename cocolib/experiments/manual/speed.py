@@ -158,7 +158,7 @@ class TableSlice(trial.Trial):
 
     def _time(self, backend: str, device: str) -> float:
         pool = self.pool()
-        options = self.options(device) | {"backend": backend, "balance": False}
+        options: Row = self.options(device) | {"backend": backend, "balance": False}
         start = time.perf_counter()
         space = Ensemble.random(self.factory(), self.n_networks, seed=self.seed, **options)
         self.invariance(space, pool.images, self.transform_named("shear"))
