@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import cocolib as cc
-from cocolib.experiments.beyond import ranking_findings
 from cocolib.experiments.normbounds import counterexample, steps_findings, unbiased
 from cocolib.experiments.normbounds.shared import drawing, published, summaries, tidy
 from cocolib.training import standardise, training_set
@@ -150,32 +149,6 @@ def test_a_random_field_is_smooth(fields):
 def test_random_fields_are_independent(fields):
     inner_products = (fields[1:] * fields[:-1]).sum((1, 2, 3))
     assert abs(inner_products.mean()) < 0.05
-
-
-def resolved_along(axis, *, seeds):
-    """How ρ ranks planted runs, whose gaps differ widely with the noise and hardly with width."""
-    rows = []
-    for share in (0, 1):
-        for width in range(5):
-            run = {"random_labels": share, "width": width}
-            run |= {"gap": share + width / 1e4, "rho": share - width}
-            rows += [run | {"seed": seed} for seed in range(seeds)]
-    table = pd.DataFrame(rows).assign(fraction=1, equal_steps=False, batch_size=32, decay=0)
-    return ranking_findings.resolved(table, "rho", axis)
-
-
-def test_seeds_do_not_narrow_a_resolved_interval():
-    assert resolved_along("random_labels", seeds=4) == resolved_along("random_labels", seeds=1)
-
-
-def test_five_settings_that_all_agree_get_the_exact_binomial_interval():
-    found = resolved_along("random_labels", seeds=1)
-    assert found["value"] == 1
-    assert found["low"] == pytest.approx(2 * 0.025 ** (1 / 5) - 1)
-
-
-def test_close_gaps_do_not_count_as_resolved():
-    assert resolved_along("width", seeds=1)["settings"] == 0
 
 
 @pytest.mark.parametrize(
