@@ -141,11 +141,16 @@ def stored_values(number):
     return values
 
 
+def by_settings(rows, settings, column):
+    """A column's values by the rows' settings. No two rows may have the same."""
+    indexed = rows.set_index(settings)
+    assert indexed.index.is_unique
+    return indexed[column].dropna().to_dict()
+
+
 def recorded_column(rows, column):
-    """A column of the recorded rows, by their settings. Two rows may not have the same."""
     keys = [name for name in [*SETTINGS, "epoch", "quantity"] if name in rows]
-    ours = rows[rows.source == "recorded"].set_index(keys, verify_integrity=True)
-    return ours[column].dropna().to_dict()
+    return by_settings(rows[rows.source == "recorded"], keys, column)
 
 
 @pytest.mark.parametrize("number", FIGURES)
@@ -171,7 +176,7 @@ def test_the_published_rows_are_that_figures_own_values(tables, number):
             if value is not None:
                 expected[*curve, place] = value
     theirs = tables[number].query("source == 'published'")
-    assert theirs.set_index([*names, along], verify_integrity=True).value.to_dict() == expected
+    assert by_settings(theirs, [*names, along], "value") == expected
 
 
 @pytest.mark.parametrize("number", FIGURES)

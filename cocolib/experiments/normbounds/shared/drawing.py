@@ -197,7 +197,8 @@ def missing(rows: pd.DataFrame, run: show.Runs = ()) -> None:
     lines = dict.fromkeys(line for text in rows.missing for line in text.splitlines())
     if lines:
         reasons = [line.split(": ", 1) for line in lines]
-        show.table(pd.DataFrame(reasons, columns=["missing", "because"]), run=run)
+        table = pd.DataFrame(reasons, columns=["missing", "because"])
+        show.table(table, "The measures that do not apply.", run=run)
 
 
 def _own_panels(rows: pd.DataFrame, axis: str, varied: Sequence[str]) -> Figure:
