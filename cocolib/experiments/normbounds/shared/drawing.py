@@ -24,7 +24,7 @@ _OWN_FINALS = {
     "log_spectral_product": "log spectral product",
     "path_norm": "path norm, without biases",
     "distance": "distance moved",
-    "parameter_distance": "distance of all parameters",
+    "parameter_distance": "parameter distance",
     "flatness": "flatness, 1/σ²",
     "pac_bayes": "PAC-Bayes score",
     "mixup": "error on midpoints",
@@ -192,7 +192,7 @@ def final_values(
     show.table(table, caption, data=rows, run=runs, item=item)
 
 
-def missing(rows: pd.DataFrame, run: show.Runs = ()) -> None:
+def _show_missing(rows: pd.DataFrame, run: Shown) -> None:
     """Say which measures do not apply, and why."""
     lines = dict.fromkeys(line for text in rows.missing for line in text.splitlines())
     if lines:
@@ -250,7 +250,7 @@ def _show_own_training(own: Shown, axis: str) -> None:
     alt = f"A panel for each error and measure, against {axis.replace('_', ' ')}."
     show.figure(picture, caption + notes, alt=alt, data=ends, run=own)
     show.table(wide(ends, ["quantity", *varied], axis), caption, data=ends, run=own)
-    missing(rows, own)
+    _show_missing(rows, own)
 
 
 def results(chapter: Chapter, axis: str) -> Results:
@@ -266,13 +266,3 @@ def results(chapter: Chapter, axis: str) -> Results:
     if found.records:
         show.text("The rest of this chapter is about the paper's network, in its recorded runs.")
     return dataclasses.replace(found, own=None)
-
-
-# UNCONVERTED: this function, which only beyond/ranking calls.
-def this_run(shown: Sequence[tuple[str, Any]], draw: Callable[[str, Any], None]) -> None:
-    """Draw this run, unless the top of the chapter has it."""
-    label, run = shown[-1]
-    if label.startswith("This run") and all(run is not top for _, top in show.opening(shown)):
-        draw(label, run)
-    else:
-        show.text("*This run is at the top of the chapter, under its parameters.*")
