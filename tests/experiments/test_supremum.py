@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import pandas as pd
+
 from cocolib.experiments.beyond import supremum_findings
 from cocolib.workflow.results import records
 
@@ -27,3 +29,9 @@ def test_a_run_of_another_size_has_no_published_values():
     run = records.load("supremum")
     smaller = dataclasses.replace(run, parameters=run.parameters | {"m": 100})
     assert "published" not in supremum_findings.beside_published(smaller)
+
+
+def test_orderings_are_kept_tied_or_reversed():
+    cells = pd.DataFrame({"sampled": [1, 2, 3], "searched": [0.5, 0.9, 0.49], "transform": "t"})
+    counts = supremum_findings.orderings(cells, 0.03)
+    assert counts.to_dict() == {"kept": 1, "tied": 1, "reversed": 1}
