@@ -63,16 +63,22 @@ def python(script, *arguments, **options):
 
 def test_an_edit_changes_the_keys_of_only_the_units_that_use_it(tmp_path):
     script = """
+from pathlib import Path
 from cocolib.workflow.results import parameters, store
-for name in ("noise", "invariance"):
-    print(store.identity(parameters.resolve(name, "smoke", {}).units()[0])["code"])
+
+def print_keys():
+    store.source_digest.cache_clear()
+    units = [parameters.resolve(name, "smoke", {}).units()[0] for name in ("noise", "invariance")]
+    print(*(store.identity(unit)["code"] for unit in units))
+
+print_keys()
+for folder in ("ensemble", "training"):
+    for path in Path("cocolib", folder).rglob("*.py"):
+        path.write_bytes(path.read_bytes() + b"# an edit")
+    print_keys()
 """
     shutil.copytree(PACKAGE, tmp_path / "cocolib")
-    keys = [python(script, cwd=tmp_path).split()]
-    for folder in ("ensemble", "training"):
-        for path in (tmp_path / "cocolib" / folder).rglob("*.py"):
-            path.write_bytes(path.read_bytes() + b"# an edit\n")
-        keys.append(python(script, cwd=tmp_path).split())
+    keys = [line.split() for line in python(script, cwd=tmp_path).splitlines()]
     training, invariance = zip(*keys, strict=True)
     assert training[0] == training[1] != training[2]
     assert invariance[0] != invariance[1] == invariance[2]
