@@ -76,12 +76,6 @@ def at_published_size(run: Run) -> bool:
     return not is_own_training(run)
 
 
-def mean(rows: pd.DataFrame, column: str, by: Sequence[str]) -> pd.DataFrame:
-    """A column's mean over seeds, with its least and largest value as `low` and `high`."""
-    found = rows.groupby(list(by))[column].agg(value="mean", low="min", high="max")
-    return found.reset_index()
-
-
 def spread(run: Run) -> str:
     """A sentence to append to a caption, on what the bands show. One seed gives none."""
     seeds = run.parameters["replicates"]
