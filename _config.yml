@@ -22,6 +22,9 @@ sphinx:
     nb_code_prompt_show: "Show the code"
     nb_code_prompt_hide: "Hide the code"
     default_role: literal
+    suppress_warnings:
+      - myst.domains  # as in Jupyter Book's own list, which this one replaces
+      - myst.xref_ambiguous  # a link to #name means the label, even if a page has that name too
     autodoc_member_order: bysource
     autodoc_inherit_docstrings: false
     autodoc_typehints_format: short

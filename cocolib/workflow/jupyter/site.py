@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nbformat
 import yaml  # type: ignore[import-untyped]
+from sphinx.util.console import strip_colors
 
 from cocolib.workflow import pages
 from cocolib.workflow.jupyter import assets, downloads, notebooks, previews
@@ -72,11 +73,11 @@ def render(stage: Path, builder: str) -> Path:
     # Each builder reads the pages afresh (--all), since the PDF has fewer of them than the site.
     options = ["--builder", builder, "--all", "-W", "-n", "--keep-going", "-q"]
     command = [sys.executable, "-c", program, "build", str(stage), *options]
-    uncoloured = os.environ | {"NO_COLOR": "1"}
-    done = subprocess.run(command, capture_output=True, text=True, env=uncoloured)
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         complaints = done.stderr.partition("Traceback")[0] or done.stderr or done.stdout
-        complaints = complaints.replace(f"{stage}{os.sep}", "")  # which will soon be gone
+        # The stage will soon be gone, so each file is named by its path in the book's source.
+        complaints = strip_colors(complaints).replace(f"{stage}{os.sep}", "")
         raise ValueError(f"Jupyter Book could not make the site:\n{complaints}")
     return stage / "_build" / builder
 
