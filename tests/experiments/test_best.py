@@ -12,6 +12,7 @@ import cocolib as cc
 from cocolib.experiments.certificates.shared import comparison, kept
 from cocolib.generalization.certificates import binomial, compression, progressive
 from cocolib.generalization.certificates.sample import Sample
+from cocolib.models.classifiers import glances
 from cocolib.models.convnet import ConvNet
 from cocolib.workflow.report.shown import recorded
 from cocolib.workflow.results import records
@@ -80,10 +81,25 @@ def test_no_try_within_a_test_split_is_among_the_guarantees(record):
     assert (rows.source == "recorded").sum() == sum(len(unit["rows"]) for unit in quoted)
 
 
-def test_the_kept_guarantee_is_the_records(record):
+def test_the_kept_guarantee_is_a_repeat_of_the_records(record):
     guarantee = cc.load_guarantee(kept.GUARANTEE_FILE, ConvNet)
     rows = comparison.ordinary(record).query("method == 'disagreement'")
-    assert guarantee.bound == pytest.approx(rows.bound.min())
+    assert guarantee.bound == pytest.approx(rows.bound.min(), abs=0.0015)  # another processor's run
+
+
+def test_the_kept_picks_and_errors_give_the_records_certificate(record):
+    saved = torch.load(kept.NETWORK_FILE, weights_only=True)
+    count = len(torch.cat([saved["picked"], saved["missed"]]).unique())
+    least = comparison.picking(record).bound.min()
+    assert compression(count, 60_000, 0.01 / 24 / 2048) == pytest.approx(least)
+
+
+def test_the_kept_picked_network_is_as_good_as_its_certificate(record):
+    network = glances().eval()
+    network.load_state_dict(torch.load(kept.NETWORK_FILE, weights_only=True)["model"])
+    test = cc.load_dataset("mnist-sample", split="test")
+    found = cc.holdout_bound(network, test.images, test.labels)
+    assert found.errors / found.n < comparison.picking(record).bound.min()
 
 
 def test_the_kept_picks_lie_early_in_their_order(mnist):

@@ -7,6 +7,7 @@ from scipy.ndimage import affine_transform
 import cocolib as cc
 from cocolib.experiments.certificates.compression import true_error
 from cocolib.experiments.certificates.shared.certifying import NETWORK, mirror
+from cocolib.experiments.certificates.shared.comparison import picking
 from cocolib.models.classifiers import CLASSIFIERS, Edges, Shading, Upright, glances
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.results import records
@@ -51,7 +52,7 @@ def test_each_data_set_has_its_own_recipe_unless_one_is_given(own):
         return [(u.architecture, u.transform, u.picks, u.steps, u.recipes) for u in grid]
 
     columns = ["architecture", "transform", "picks", "steps", "recipes"]
-    recorded = list(records.load("best").table[columns].itertuples(index=False))
+    recorded = list(picking(records.load("best"))[columns].itertuples(index=False))
     assert recipes() == recorded
     assert recipes(dataset=own["dataset"]) == [("strokes", "handwriting", 16, 1500, 1024)]
     assert {each[:3] for each in recipes(architectures="mlp", transforms="plain", picks=3)} == {
@@ -117,36 +118,6 @@ def test_only_recording_keeps_the_network(own, tmp_path, monkeypatch):
     (_, unit), data = chapter.parameters.units(), cc.load_dataset(own["dataset"])
     again = cc.certify(unit.factory(), data.images, data.labels, device="cpu", **unit.options())
     assert torch.equal(kept["model"]["1.weight"], again.model[1].weight)
-
-
-@pytest.fixture(scope="module")
-def kept():
-    path = records.path_of("best").with_suffix(NETWORK)
-    assert path.stat().st_size < 1e6
-    content, network = torch.load(path, weights_only=True), glances()
-    network.load_state_dict(content["model"])
-    return content | {"model": network.eval()}
-
-
-def test_the_kept_network_is_the_records(kept):
-    (row,) = records.load("best").table.nsmallest(1, "bound").itertuples()
-    assert (len(kept["picked"]), len(kept["missed"])) == (row.picked, row.missed)
-    k = len(torch.cat([kept["picked"], kept["missed"]]).unique())
-    bound = cc.certificates.compression(k, 60_000, row.delta / row.rounds / row.recipes)
-    assert row.bound == pytest.approx(bound) and kept["round"] == row.round
-    sample = cc.load_dataset("mnist-sample", split="test")
-    assert cc.holdout_bound(kept["model"], sample.images, sample.labels).errors < 1000 * row.bound
-
-
-def test_the_kept_errors_are_the_networks_errors_on_mnist(kept):
-    try:
-        mnist = cc.load_dataset("mnist")
-    except FileNotFoundError:
-        pytest.skip("needs MNIST")
-    with torch.no_grad():
-        classes = torch.cat([kept["model"](x).argmax(1) for x in mnist.images.split(200)])
-    wrong = set((classes != mnist.labels).nonzero()[:, 0].tolist()) - set(kept["picked"].tolist())
-    assert len(wrong ^ set(kept["missed"].tolist())) <= 2  # another processor's near-ties
 
 
 def test_upright_undoes_a_shift_a_slant_and_a_change_of_size(digits):

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 
+import numpy as np
 import pytest
 import torch
 from scipy import stats
@@ -216,3 +217,13 @@ def test_the_simulations_true_error_is_what_many_draws_give():
 def test_the_simulation_tells_a_cheat_from_a_fair_learner(case, shows):
     unshrunk, *_ = simulation.Coverage(case, 10, 1000, 300, 0.2, 0).run("cpu")
     assert (unshrunk["chance"] < 1e-3) == shows
+
+
+def test_the_plain_split_counts_a_copy_of_a_learnt_image_as_a_mistake(tmp_path):
+    digits = cc.load_dataset("mnist-sample")
+    images, labels = digits.images[::39], digits.labels[::39]
+    np.savez(tmp_path / "twice.npz", images=images.repeat(2, 1, 1, 1), labels=labels.repeat(2))
+    given = {"dataset": tmp_path / "twice.npz", "methods": "progressive", "epochs": 30}
+    (unit,) = resolve("best", "smoke", given).units()
+    split, mixture, _ = unit.run("cpu")
+    assert split["bound"] > mixture["copies"] / split["n"] > 0.3

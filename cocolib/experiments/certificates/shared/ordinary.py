@@ -16,6 +16,7 @@ from cocolib.generalization.certificates import (
     Guarantee,
     HoldoutBound,
     ProgressiveBound,
+    binomial,
     holdout_bound,
     progressive,
     progressive_bound,
@@ -176,12 +177,21 @@ class Ordinary(base.Unit):
             model, data.images, data.labels, delta=self.delta, recipes=self.recipes, device=device
         )
 
+    def _split(self, reference: ProgressiveBound, scored: Dataset, device: str) -> HoldoutBound:
+        """The first network's hold-out bound. It may have learnt a copy, so each is a mistake."""
+        found = self._held_out(reference.model.networks[0], scored, device)
+        if not reference.copies:
+            return found
+        mistakes = min(found.errors + reference.copies, found.n)
+        with_copies = binomial(mistakes, found.n, self.delta / self.recipes)
+        return replace(found, bound=max(found.bound, with_copies))
+
     def run(self, device: str) -> list[Row]:
         return self.resume(device, None, lambda _: None)
 
     def resume(self, device: str, checkpoint: Path | None, report: Report) -> list[Row]:
         reference, scored = self.reference(device, checkpoint, report)
-        split = self._held_out(reference.model.networks[0], scored, device)
+        split = self._split(reference, scored, device)
         bound = progressive(reference.errors, reference.n, self.delta / self.recipes)
         mixture = replace(reference, bound=bound, delta=self.delta)
 
