@@ -21,7 +21,7 @@ The plain split *wins* on a data set if its bound is below that by disagreement 
 labelled images. Picking on CIFAR-10 is run once, on those images too, with an untuned recipe.
 
 Decided before the other recorded runs of picking. The recipe is the `full` preset, with each data
-set's entry in `RECIPES`. It is run once, with seed 0, and its bound stands whatever it is. MNIST's
+set's entry in `PICKING_RECIPES`. It is run once, with seed 0, and its bound stands whatever it is. MNIST's
 is run with and without drawn digits. A target is *met* if the least bound, at δ = 0.01 on all
 60,000 training images, is below it. On MNIST the targets are 2.0% without drawn digits, and 1.55%
 by either run. It is 14% on Fashion-MNIST, and on STL-10 the aim is to beat chance. The hold-out
@@ -55,24 +55,27 @@ METHODS = ("picking", "progressive", "tuning")
 _CONVNET = "convnet"
 
 
-class Recipe(NamedTuple):
+class PickingRecipe(NamedTuple):
+    """The settings of picking that differ from one data set to the next."""
+
     architecture: str
     transform: str
     picks: int
-    haste: int = 1
+    steps_divisor: int = 1
     """Divides the steps, for a data set so small that they would be wasted."""
     drawn: tuple[int, ...] = (0,)
+    """The numbers of drawn digits to rehearse, with a run for each."""
 
 
-RECIPES = {
-    "mnist": Recipe("glances", "pen", 12, drawn=(0, 10_000)),
-    "fashion-mnist": Recipe("shapes", "cloth", 90),
-    "stl10": Recipe("shapes", "photograph", 40, haste=5),
-    "cifar10": Recipe(_CONVNET, "photograph", 250, haste=2),
+PICKING_RECIPES = {
+    "mnist": PickingRecipe("glances", "pen", 12, drawn=(0, 10_000)),
+    "fashion-mnist": PickingRecipe("shapes", "cloth", 90),
+    "stl10": PickingRecipe("shapes", "photograph", 40, steps_divisor=5),
+    "cifar10": PickingRecipe(_CONVNET, "photograph", 250, steps_divisor=2),
 }
 """The chapter says how each was chosen."""
 
-_OTHERWISE = Recipe("strokes", "handwriting", 16)
+_OTHERWISE = PickingRecipe("strokes", "handwriting", 16)
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ class Parameters(certifying.Parameters):
     epochs: Annotated[int, at_most(10**6)] | None = None
     candidates: Count = 1
 
-    # In `full` each data set has its own recipes: `RECIPES` for picking, and `recipes.RECIPES` for
+    # In `full` each data set has its own recipes: `PICKING_RECIPES` for picking, and `recipes.RECIPES` for
     # ordinary networks. The chapter says what the parameter `recipes` pays for. The canary of
     # `progressive` watches the ordinary networks' training.
     presets = Presets(
@@ -192,22 +195,31 @@ class Parameters(certifying.Parameters):
 
     def grid(self) -> Iterator[Certified]:
         for data in self.dataset:
-            recipe = RECIPES.get(data, _OTHERWISE)
-            networks = self.architectures or [recipe.architecture]
-            moves, drawn = self.transforms or [recipe.transform], self.drawn_digits or recipe.drawn
-            runs = list(itertools.product(networks, moves, drawn))
-            fields = self.shared(
-                picks=self.picks or recipe.picks,
-                steps=math.ceil(self.steps / recipe.haste),
-                recipes=self.recipes * len(runs),
-            )
-            for network, move, digits in runs:
-                if digits:
-                    yield Rehearsing(data, network, move, self.seed, drawn_digits=digits, **fields)
-                elif data == "cifar10":
-                    (beside,) = self._ordinary(data)
-                    own = fields | {"recipes": self.candidates * len(runs)}
-                    own |= {"labelled": beside.labelled, "unlabelled": beside.unlabelled}
-                    yield Picked(data, network, move, self.seed, **own)
-                else:
-                    yield Certified(data, network, move, self.seed, **fields)
+            yield from self._picking(data)
+
+    def _picking(self, data: str) -> Iterator[Certified]:
+        """The runs of picking on one data set. Each pays for them all."""
+        recipe = PICKING_RECIPES.get(data, _OTHERWISE)
+        networks = self.architectures or [recipe.architecture]
+        transforms = self.transforms or [recipe.transform]
+        drawn = self.drawn_digits or recipe.drawn
+        runs = list(itertools.product(networks, transforms, drawn))
+        fields = self.shared(
+            seed=self.seed,
+            picks=self.picks or recipe.picks,
+            steps=math.ceil(self.steps / recipe.steps_divisor),
+            recipes=self.recipes * len(runs),
+        )
+        for network, transform, digits in runs:
+            if digits:
+                yield Rehearsing(data, network, transform, drawn_digits=digits, **fields)
+            elif data == "cifar10":
+                (ordinary,) = self._ordinary(data)
+                own: dict[str, Any] = {
+                    "recipes": self.candidates * len(runs),
+                    "labelled": ordinary.labelled,
+                    "unlabelled": ordinary.unlabelled,
+                }
+                yield Picked(data, network, transform, **fields | own)
+            else:
+                yield Certified(data, network, transform, **fields)
