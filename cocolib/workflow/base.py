@@ -82,9 +82,10 @@ def _transform(name: str, _: str) -> str:
 
 
 def at_most(most: int, *, least: int = 1) -> Callable[[int, str], int]:
-    """The check of a whole number with a limit, as in ``Annotated[int, at_most(1000)]``.
+    """The check of a whole number with a limit.
 
-    A limit lies above any real use, and stops a slip of the hand from filling the memory.
+    A parameter takes it as in ``Annotated[int, at_most(1000)]``. A limit lies above any real use,
+    and stops a slip of the hand from filling the memory.
     """
     return functools.partial(count, least=least, most=most)
 

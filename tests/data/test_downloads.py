@@ -68,7 +68,8 @@ class Mirror(http.server.BaseHTTPRequestHandler):
         _, kind, name = self.path.split("/")
         self.server.requests.append(kind)
         if kind.isdecimal():
-            return self.send_error(int(kind))
+            self.send_error(int(kind))
+            return
         content = b"not the file" if kind == "wrong" else FILES[name]
         self.send_response(200)
         self.send_header("Content-Length", str(len(content)))

@@ -126,7 +126,7 @@ def resolved_by_axis(rows: pd.DataFrame) -> pd.DataFrame:
 def _note_first_rule(found: Verdict, rows: pd.DataFrame) -> None:
     """Add what the rule that was fixed in advance gives. It asks for τ above 0 along every axis."""
     protocols = {
-        "the report's protocol": rows[~rows.equal_steps],
+        "the norm paper's protocol": rows[~rows.equal_steps],
         "with our equal-steps runs": rows,
     }
     for name, runs in protocols.items():

@@ -21,12 +21,11 @@ The plain split *wins* on a data set if its bound is below that by disagreement 
 labelled images. Picking on CIFAR-10 is run once, on those images too, with an untuned recipe.
 
 Decided before the other recorded runs of picking. The recipe is the `full` preset, with each data
-set's entry in `PICKING_RECIPES`. It is run once, with seed 0, and its bound stands whatever it is. MNIST's
-is run with and without drawn digits. A target is *met* if the least bound, at δ = 0.01 on all
-60,000 training images, is below it. On MNIST the targets are 2.0% without drawn digits, and 1.55%
-by either run. It is 14% on Fashion-MNIST, and on STL-10 the aim is to beat chance. The hold-out
-bound *wins* if it is below the least certificate on all three. The chapter says what else was run
-on MNIST.
+set's entry in `PICKING_RECIPES`. It is run once, with seed 0, and its bound stands whatever it is.
+MNIST's is run with and without drawn digits. A target is *met* if the least bound, at δ = 0.01 on
+all 60,000 training images, is below it. On MNIST the targets are 2.0% without drawn digits, and
+1.55% by either run. It is 14% on Fashion-MNIST, and on STL-10 the aim is to beat chance. The hold-
+out bound *wins* if it is below the least certificate on all three.
 """
 
 import functools
@@ -85,6 +84,7 @@ class Rehearsing(Certified):
     drawn_digits: int
 
     def options(self) -> dict[str, Any]:
+        """The keywords of the call, with the drawn digits to rehearse."""
         digits = drawn_digits(self.drawn_digits, seed=self.seed)
         return super().options() | {"rehearse": (digits.images, digits.labels)}
 
@@ -98,11 +98,13 @@ class Picked(Certified):
     """These are drawn with the labelled images, and left unused."""
 
     def factory(self) -> Callable[[], nn.Module]:
+        """What makes the network. `convnet` is the ordinary one, at its default width."""
         if self.architecture != _CONVNET:
             return super().factory()
         return functools.partial(ConvNet, self.splits()["train"].images.shape[1])
 
     def sample(self, split: str) -> Dataset:
+        """A split's examples. Those of the training split are the labelled ones."""
         data = self.splits()[split]
         if split != "train":
             return data
@@ -138,9 +140,9 @@ class Parameters(certifying.Parameters):
     epochs: Annotated[int, at_most(10**6)] | None = None
     candidates: Count = 1
 
-    # In `full` each data set has its own recipes: `PICKING_RECIPES` for picking, and `recipes.RECIPES` for
-    # ordinary networks. The chapter says what the parameter `recipes` pays for. The canary of
-    # `progressive` watches the ordinary networks' training.
+    # In `full` each data set has its own recipes, in `PICKING_RECIPES` and `recipes.RECIPES`. The
+    # chapter says what the parameter `recipes` pays for. The canary of `progressive` watches the
+    # ordinary networks' training.
     presets = Presets(
         every={"dataset": "mnist-sample"},
         # Later picks, and the order of several drawn digits, hang on rounding.
@@ -171,6 +173,7 @@ class Parameters(certifying.Parameters):
     )
 
     def units(self) -> list[Certified | Ordinary]:  # type: ignore[override]
+        """The runs of picking, and then each data set's ordinary networks and tries."""
         units: list[Certified | Ordinary] = []
         if "picking" in (self.methods or METHODS):
             units += super().units()
@@ -194,6 +197,7 @@ class Parameters(certifying.Parameters):
         ]
 
     def grid(self) -> Iterator[Certified]:
+        """The runs of picking."""
         for data in self.dataset:
             yield from self._picking(data)
 

@@ -155,7 +155,7 @@ def _picking_below(found: Verdict, dataset: str, target: float, *, drawn: bool =
     if dataset == "mnist":
         found["Drawn digits in its training"] = f"{best.drawn_digits:,}"
     found["Target"] = f"below {percent(target)}"
-    if best.bound < target:
+    if best.bound < target < CHANCE:  # beating chance survives any tuning
         found[_BITS] = comparison.bits_of_picking(best, target)
     found["Size"] = f"{best.n:,} images, {best.rounds} rounds, {best.steps} final steps"
     return holds(int(best.bound < target))

@@ -106,9 +106,11 @@ class Trials(base.Unit):
         return bound, true_error(weights)
 
     def seconds(self) -> float:
+        """Roughly how long the trials take on a CPU."""
         return 0.02 * self.trials
 
     def run(self, device: str) -> list[Row]:
+        """One row, with the count of failures, and the mean bound and true error."""
         with seeded(derive(self.seed, "trials")):
             outcomes = [CASES[self.case](self) for _ in range(self.trials)]
         bounds, errors = torch.tensor(outcomes).T
@@ -153,6 +155,7 @@ class Parameters(base.Parameters):
     )
 
     def units(self) -> list[Trials]:
+        """A unit for each case."""
         return [
             Trials(case, self.trials, self.n, self.dimension, self.delta, self.seed)
             for case in self.cases

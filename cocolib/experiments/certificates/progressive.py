@@ -47,6 +47,7 @@ class Standardised(nn.Module):
         self.network = network
 
     def forward(self, images: Tensor) -> Tensor:
+        """The network's outputs on the standardised images."""
         return self.network(standardise(images))
 
 
@@ -106,16 +107,19 @@ class Fitted(base.Unit):
         return [math.hypot(*(weight.norm().item() for weight in reference.last.parameters()))]
 
     def seconds(self) -> float:
+        """Roughly how long the training takes on a CPU. The first unit also trains the reference."""
         training = self.epochs * self.size * (1e-4 + 1.2e-7 * self.width**2)
         is_first = self.seed == self.reference_seed and self.random_labels == 0
         return 1 + training + (self.reference_unit().seconds() if is_first else 0)
 
     def run(self, device: str) -> list[Row]:
+        """Train and certify, with no checkpoint."""
         return self.resume(device, None, lambda _: None)
 
     def resume(
         self, device: str, checkpoint: Path | None, report: Callable[[float], None]
     ) -> list[Row]:
+        """Train from the checkpoint, if there is one, and certify the network."""
         source = self.reference_unit()
         labelled, _ = source.parts()
         done = train(
@@ -247,6 +251,7 @@ class Parameters(base.Parameters):
     )
 
     def units(self) -> list[Fitted | Coverage]:
+        """A unit for each network, and then one for each case of the simulation."""
         seeds = range(self.seed, self.seed + self.replicates)
         grid = itertools.product(self.dataset, seeds, self.random_labels, self.width)
         fitted = [self._fitted(*point) for point in grid]

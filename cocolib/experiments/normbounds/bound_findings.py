@@ -24,7 +24,7 @@ def judge_constant(found: Verdict) -> Status:
     ours = math.sqrt(8) * one_example.rademacher_printed(1)
     printed = SECTION_3["constant"]
     found["The constant in the text"] = printed
-    found["By the report's own formula"] = f"{ours:.1f}"
+    found["By the norm paper's own formula"] = f"{ours:.1f}"
     agrees = round(ours) == printed
     if not agrees:
         found.qualifier = "a slip in the text"

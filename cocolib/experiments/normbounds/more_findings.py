@@ -80,7 +80,7 @@ def judge_more_is_enough(found: Verdict) -> Status:
     row = grown(whole_record("more"), whole=True).sort_values("plotted_gap").iloc[0]
     total = row.margin_error + row.plotted_gap
     where = f"on {row.images:,} images at equal {'steps' if row.equal_steps else 'epochs'}"
-    found[f"Least bound as plotted, {where}"] = f"{row.plotted_gap:.2f}"
+    found[f"Least value of the paper's bound, {where}"] = f"{row.plotted_gap:.2f}"
     found["With its margin error"] = f"{total:.2f}"
     found["With the pixels that the network sees and Theorem H too"] = (
         f"{row.margin_error + trained.sharper_gap(row):.1f}"

@@ -44,7 +44,7 @@ def judge_bound_of_1(found: Verdict) -> Status:
     run, rows = largest("tight")
     row = rows.iloc[0]
     total = row.margin_error + trained.sharper_gap(row)
-    found[f"The bound as plotted, at width {row.width}"] = f"{row.plotted_gap:.2f}"
+    found[f"The paper's bound, at width {row.width}"] = f"{row.plotted_gap:.2f}"
     found["Published"] = f"{row.published_plotted_gap:.2f}"
     found["With the margin error, the pixels that the network sees and Theorem H"] = f"{total:.0f}"
     if total > GUESSING:

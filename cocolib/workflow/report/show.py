@@ -21,10 +21,8 @@ from cocolib.workflow.report import (
     names,
     outputs,
     rendering,
-    shown,
     sliders,
     spreadsheet,
-    unconverted,  # UNCONVERTED
 )
 from cocolib.workflow.report.destination import Destination, destination
 from cocolib.workflow.report.items import Item
@@ -65,8 +63,8 @@ def _heading(column: Any) -> str:
 def _flat(frame: pd.DataFrame) -> pd.DataFrame:
     """The table with one row of headings, and its index as columns unless that only counts rows."""
     frame = frame.set_axis([_heading(column) for column in frame.columns], axis="columns")
-    if isinstance(frame.index, pd.RangeIndex):
-        return frame
+    if frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index):
+        return frame.reset_index(drop=True)
     names = [str(name or "") for name in frame.index.names]
     index = frame.index.to_frame(index=False).set_axis(names, axis="columns")
     return pd.concat([index.astype(str), frame.reset_index(drop=True)], axis="columns")
@@ -93,7 +91,7 @@ def _facts(kind: str, caption: str, run: Runs, item: Item | None, **others: Any)
     facts = Facts(kind, caption, item=item.name if item else "", **others)
     runs = _listed(run)
     if not runs:
-        return unconverted.titled(facts)  # UNCONVERTED: return facts
+        return facts
     leading = next((each for each in runs if each.is_own), runs[0])
     return dataclasses.replace(
         facts,
@@ -180,8 +178,6 @@ def figure(
         run: The run that it shows, or several. It gets their labels as its title.
         item: The paper's table or figure that it is, under whose name it is exported.
     """
-    if data is None:  # UNCONVERTED
-        data = unconverted.numbers(picture)  # UNCONVERTED
     image, files = _image(picture, alt, with_pdf=True)
     outputs.framed(image, _facts("figure", caption, run, item), _csv(data, run) | files)
 
@@ -201,8 +197,6 @@ def slider(
 
     `data` is the tidy table of all the frames. The other arguments are those of `figure`.
     """
-    if data is None:  # UNCONVERTED
-        data = unconverted.numbers_of_frames(name, frames)  # UNCONVERTED
     start = start or next(iter(frames))
     body, files = _frames(name, frames, alt, start)
     facts = _facts("figure", caption, run, item, frame=f"{name}: {start}")
@@ -251,8 +245,6 @@ def explorer(
     def drawn(**given: Any) -> tuple[Figure, pd.DataFrame]:
         result = draw(**given)
         picture, data = result if isinstance(result, tuple) else (result, None)
-        if data is None:  # UNCONVERTED
-            data = unconverted.numbers(picture)  # UNCONVERTED
         rows = _flat(pd.DataFrame(data))
         settings = {name: value for name, value in (defaults | given).items() if name not in rows}
         return picture, rows.assign(**settings)
@@ -296,11 +288,6 @@ def results(chapter: Chapter) -> Results:
     if diverged == len(run.units):
         return dataclasses.replace(found, own=None)
     return found
-
-
-runs = unconverted.runs  # UNCONVERTED
-opening = unconverted.opening  # UNCONVERTED
-unedited_presets = shown.unedited_presets  # UNCONVERTED
 
 
 def _shows_verdicts() -> bool:

@@ -5,7 +5,6 @@ demonstrations, verdicts, checks and exercises.
 """
 
 import ast
-import re  # UNCONVERTED
 from collections.abc import Sequence
 
 from nbformat.v4 import new_markdown_cell
@@ -15,7 +14,6 @@ from cocolib.workflow.jupyter.cells import Cell, tags
 _RESULTS = "results"  # the variable in which a chapter keeps what `show.results` gives
 _ONLY_RECORDS = "records", "largest"  # the attributes of it that leave out the chapter's own run
 _INTRODUCTION = "This is one point of a sweep. It shows its own run, and the chapter has the rest."
-_OLD_FORMS = re.compile(r"\.run\(\)|show\.opening\(|\bin shown:|= shown\[-1\]")  # UNCONVERTED
 
 
 def _is_results(node: ast.AST) -> bool:
@@ -30,8 +28,6 @@ def _is_only_records(node: ast.AST) -> bool:
 
 def _concerns_own_run(cell: Cell) -> bool:
     """Whether a cell sets ``results``, or uses it for anything but the records."""
-    if _OLD_FORMS.search(cell.source):  # UNCONVERTED
-        return True  # UNCONVERTED
     nodes = list(ast.walk(ast.parse(cell.source)))
     return sum(map(_is_results, nodes)) > sum(map(_is_only_records, nodes))
 

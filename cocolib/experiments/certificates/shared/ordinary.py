@@ -89,6 +89,7 @@ class Ordinary(base.Unit):
         return base.once(("splits", self.dataset), lambda: unseen.splits(self.dataset))
 
     def data(self) -> str:
+        """The checksums of the splits."""
         return "+".join(part.checksum for part in self.splits().values())
 
     def parts(self) -> tuple[Dataset, Dataset]:
@@ -102,6 +103,7 @@ class Ordinary(base.Unit):
         return ConvNet(data.images.shape[1], self.width, classes, mirrored=self.mirrored)
 
     def seconds(self) -> float:
+        """Roughly how long the training and the scoring take on a CPU."""
         shown = self.epochs * self.skip * self.labelled + 128 * self.stages * self.later_steps
         return (shown + 2 * self.labelled) * (6e-5 + 6e-7 * self.width**2)
 
@@ -187,9 +189,11 @@ class Ordinary(base.Unit):
         return replace(found, bound=max(found.bound, with_copies))
 
     def run(self, device: str) -> list[Row]:
+        """Train and certify, with no checkpoint."""
         return self.resume(device, None, lambda _: None)
 
     def resume(self, device: str, checkpoint: Path | None, report: Report) -> list[Row]:
+        """Train from the checkpoint, if there is one, and save each guarantee beside it."""
         reference, scored = self.reference(device, checkpoint, report)
         split = self._split(reference, scored, device)
         bound = progressive(reference.errors, reference.n, self.delta / self.recipes)
@@ -219,6 +223,7 @@ class Tuning(Ordinary):
     """The same run within the test split, to compare recipes. Its bounds are never quoted."""
 
     def splits(self) -> dict[str, Dataset]:
+        """The test split, in the place of the training split."""
         return {"train": base.dataset(self.dataset, "test")}
 
 

@@ -113,9 +113,11 @@ class Coverage(base.Unit):
         return disagreement_bound(model, reference, unlabelled, delta=delta, device="cpu")
 
     def seconds(self) -> float:
+        """Roughly how long the trials take on a CPU."""
         return self.trials * (0.02 + 3e-8 * self.n * self.dimension)
 
     def run(self, device: str) -> list[Row]:
+        """Run the trials, and judge their bounds at each of `FACTORS`."""
         outcomes = []
         for trial in range(self.trials):
             with seeded(self.seed, "coverage", trial):
