@@ -50,6 +50,7 @@ document.addEventListener("click", (event) => {
 
 // Search
 
+const PACKAGE = /^(cc|cocolib)\./;
 const sought = (new URLSearchParams(location.search).get("q") ?? "").trim().toLowerCase();
 
 // First comes the heading or the function of exactly that name, and then the chapters with the
@@ -57,13 +58,16 @@ const sought = (new URLSearchParams(location.search).get("q") ?? "").trim().toLo
 function bonus(page, title, anchor) {
   const isReference = page.endsWith("/api");
   const heading = title.toLowerCase().split(" > ").at(-1);
-  const name = sought.replace(/^(cc|cocolib)\./, "");
+  const name = sought.replace(PACKAGE, "");
   if (isReference && heading === `cocolib.${name}`) return 120;
   if (isReference && heading.endsWith(`.${name}`)) return 10;
   if (heading === sought) return 100;
   if (!anchor && heading.includes(sought)) return 20;
   return isReference ? -6 : 0;
 }
+
+// Sphinx's search splits a query into words with this. No reference has the word "cc".
+var splitQuery = (query) => query.replace(PACKAGE, "").match(/[\p{Letter}\p{Number}_]+/gu) ?? [];
 
 // Sphinx's search reads its weights from this variable.
 var Scorer = {

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cocolib.workflow.jupyter import export
-from cocolib.workflow.report import outputs, rendering, spreadsheet
+from cocolib.workflow.report import outputs, rendering
 
 _PLACEHOLDER = re.compile(r"<!-- preview of ([\w-]+) -->")
+_TABLE = re.compile(r"<table.*</table>", re.DOTALL)
 _FORMAT_NAMES = {"csv": "CSV", "svg": "SVG", "pdf": "PDF", "tex": "LaTeX"}
-_ROWS_IN_A_PICTURE = 8
 
 
 def placeholder(item: str) -> str:
@@ -44,11 +44,10 @@ def files_address(chapter: str, start: str) -> str:
     return _address(f"_static/files/{chapter}", start)
 
 
-def _picture(entry: export.Entry) -> str:
-    """A figure as an image, or the first rows of a table."""
+def _picture(entry: export.Entry, output: Any) -> str:
+    """The HTML of a figure or a table, without its caption and its links."""
     if entry.facts.kind == "table":
-        rows = spreadsheet.read(entry.contents["csv"]).head(_ROWS_IN_A_PICTURE)
-        return rows.to_html(index=False, border=0, na_rep="")
+        return _TABLE.findall(output.data["text/html"])[0]
     source = outputs.data_link(rendering.themed(entry.contents["svg"]), "svg")
     return f'<img src="{source}" alt="{html.escape(entry.facts.caption)}">'
 
@@ -59,6 +58,8 @@ class Preview:
 
     chapter: str
     by_kind: dict[str, export.Entry] = field(default_factory=dict)
+    pictures: dict[str, str] = field(default_factory=dict)
+    """The HTML that shows each kind."""
 
     def as_html(self, start: str) -> str:
         """The picture, which links to the item in its chapter, and a line of links to its files."""
@@ -66,7 +67,7 @@ class Preview:
         pictured = self.by_kind.get("figure") or self.by_kind["table"]
         picture = (
             f'<a class="coco-preview" href="{page}#{anchor(pictured)}" '
-            f'aria-label="Open it in its chapter">{_picture(pictured)}</a>'
+            f'aria-label="Open it in its chapter">{self.pictures[pictured.facts.kind]}</a>'
         )
 
         links = []
@@ -84,10 +85,11 @@ def of_chapters(chapters: Mapping[str, Any]) -> dict[str, Preview]:
     """The preview of each item that these notebooks show, under the item's name."""
     found: dict[str, Preview] = {}
     for chapter, notebook in chapters.items():
-        for entry, _ in export.named(notebook, chapter):
+        for entry, output in export.named(notebook, chapter):
             if is_of_the_book(entry):
                 preview = found.setdefault(entry.name, Preview(chapter))
                 preview.by_kind[entry.facts.kind] = entry
+                preview.pictures[entry.facts.kind] = _picture(entry, output)
     return found
 
 
