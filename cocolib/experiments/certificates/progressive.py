@@ -107,7 +107,7 @@ class Fitted(base.Unit):
         return [math.hypot(*(weight.norm().item() for weight in reference.last.parameters()))]
 
     def seconds(self) -> float:
-        """Roughly how long the training takes on a CPU. The first unit also trains the reference."""
+        """Roughly how long training takes on a CPU. The first unit also trains the reference."""
         training = self.epochs * self.size * (1e-4 + 1.2e-7 * self.width**2)
         is_first = self.seed == self.reference_seed and self.random_labels == 0
         return 1 + training + (self.reference_unit().seconds() if is_first else 0)
