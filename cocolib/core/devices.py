@@ -89,12 +89,13 @@ def _workers(count: int, process: int) -> ThreadPoolExecutor:
     everyone = threading.Barrier(count)  # so that each thread gets one of the tasks below
 
     def prepare(_: int) -> None:
-        torch.get_num_threads()  # PyTorch sets a thread up on first use, undoing what came before
+        torch.get_num_threads()  # forces PyTorch's lazy set-up, which would undo the next line
         torch.set_num_threads(1)
         everyone.wait()
 
+    before = torch.get_num_threads()
     list(pool.map(prepare, range(count)))
-    torch.set_num_threads(count)
+    torch.set_num_threads(before)
     return pool
 
 
@@ -111,12 +112,14 @@ def spread(work: Callable[[Task], None], tasks: Sequence[Task], *, threads: int)
 def together(jobs: Sequence[Callable[[], None]]) -> None:
     """Run jobs that take from one store of work until it is empty, the first on this thread.
 
-    One that has not started by then is dropped, so that a short job waits for no thread to wake.
+    A job that has not started when the first ends is cancelled, so short work waits for no thread.
     """
     threads = torch.get_num_threads()
     others = [_workers(threads, os.getpid()).submit(job) for job in jobs[1:]]
-    if jobs:
-        jobs[0]()
-    for other in others:
-        if not other.cancel():
-            other.result()
+    try:
+        if jobs:
+            jobs[0]()
+    finally:
+        for other in others:
+            if not other.cancel():
+                other.result()

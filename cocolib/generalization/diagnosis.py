@@ -90,7 +90,7 @@ class Case:
 
     @functools.cached_property
     def sigma(self) -> float:
-        """The largest deviation of noise on the parameters that costs 0.1 of the accuracy."""
+        """The largest deviation of noise on the parameters that lowers accuracy by 0.1."""
         if not self.squared_norm:
             raise NotApplicable("the model has no weights, or all are 0")
         is_right = self.margins.values > 0

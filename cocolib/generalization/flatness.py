@@ -12,22 +12,22 @@ from cocolib.core.seeds import generator
 from cocolib.generalization.margins import NotApplicable
 from cocolib.generalization.trained import TrainedModel
 
-_COST = 0.1  # of accuracy, that the noise may have
+_DROP = 0.1  # the fall in accuracy that defines the largest noise
 _NOISE_RANGE = 1e-4, 1e2  # σ over the parameters' root mean square
 _HALVINGS = 6
 _NOISES_IN_A_DRAW = 4
-_MOST_SHOWINGS = 4000
+_MOST_EVALUATIONS = 4000
 
 
 class NoiseTrial:
-    """A network under normal noise of any size, always on the same images and in one direction.
+    """A network under normal noise. The same images and draws of noise are reused at every σ.
 
     Args:
         model: The network and its training inputs.
         labels: Their labels.
         is_right: For each, whether the network gets it right without noise.
-        draws: How often each input is shown, up to a limit on all showings.
-        seed: Decides the order of the showings, and the noise.
+        draws: How often each input is evaluated, up to a limit on all evaluations.
+        seed: Decides the order of the inputs, and the noise.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class NoiseTrial:
         self._seed = seed
         rng = generator(seed, "showings")
         shuffles = [torch.randperm(len(labels), generator=rng) for _ in range(draws)]
-        self._shown = torch.cat(shuffles)[:_MOST_SHOWINGS]
+        self._shown = torch.cat(shuffles)[:_MOST_EVALUATIONS]
         self._groups = self._shown.chunk(_NOISES_IN_A_DRAW * draws)  # each gets its own noise
         self._right_without_noise = int(is_right[self._shown].sum())
         self._noisy = snapshot(model.classifier.network)
@@ -47,30 +47,31 @@ class NoiseTrial:
             self._noisy.float()
 
     def largest_noise(self, root_mean_square: float) -> float:
-        """The deviation σ at which the noise costs a tenth of the accuracy.
+        """The deviation σ at which the noise lowers the accuracy by 0.1.
 
         It is found by bisection on its log, and then on a line between the last two ends.
         """
-        too_near_chance = f"the accuracy is too near chance for noise to cost {_COST} of it"
-        if self._right_without_noise <= _COST * len(self._shown):
+        too_near_chance = f"the accuracy is too near chance for noise to lower it by {_DROP}"
+        if self._right_without_noise <= _DROP * len(self._shown):
             raise NotApplicable(too_near_chance)
         low, high = (math.log(root_mean_square * end) for end in _NOISE_RANGE)
-        costs = {}
+        drops = {}
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
-            costs[middle] = self._cost(math.exp(middle))
-            if costs[middle] <= _COST:
+            drops[middle] = self._drop(math.exp(middle))
+            if drops[middle] <= _DROP:
                 low = middle
             else:
                 high = middle
-        if high not in costs:
+        if high not in drops:
             raise NotApplicable(too_near_chance)
-        if low not in costs:
-            raise NotApplicable(f"even noise of {math.exp(high):.2g} costs {_COST} of the accuracy")
-        share = (_COST - costs[low]) / (costs[high] - costs[low])
+        if low not in drops:
+            least = math.exp(high)
+            raise NotApplicable(f"even noise of {least:.2g} lowers the accuracy by {_DROP}")
+        share = (_DROP - drops[low]) / (drops[high] - drops[low])
         return math.exp(low + share * (high - low))
 
-    def _cost(self, sigma: float) -> float:
+    def _drop(self, sigma: float) -> float:
         """The accuracy that is lost to noise of this deviation."""
         classifier = self._model.classifier
         rng = generator(self._seed, "noise")
@@ -91,6 +92,7 @@ class NoiseTrial:
             raise NotApplicable(f"with noise on its weights, in 32 bits or more, {error}") from None
 
 
+@torch.no_grad()
 def _perturb(noisy: nn.Module, network: nn.Module, sigma: float, rng: torch.Generator) -> None:
     """Give a network's copy its parameters plus fresh noise."""
     for target, parameter in zip(noisy.parameters(), network.parameters(), strict=True):

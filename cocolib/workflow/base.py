@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
 from cocolib.core import usercode
 from cocolib.core.checks import count, whole_number
@@ -204,12 +204,21 @@ class Route:
     """Whether its rounding grows so fast that the later epochs cannot be compared."""
 
 
+class MainResult(NamedTuple):
+    """The column of an experiment's rows that stands for a run."""
+
+    column: str
+    label: str
+    where: str = ""
+    """A pandas query for the rows that count, if not all do."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Parameters:
     """What every chapter takes."""
 
-    main: ClassVar[tuple[str, str, str]]
-    """The column that a sweep draws, its name, and a query for its rows if not all count."""
+    main: ClassVar[MainResult]
+    """The result that a sweep draws."""
 
     rates: ClassVar[tuple[str, ...]] = ()
     """The columns that lie between 0 and 1, so that a sweep cuts their intervals there."""
@@ -249,7 +258,7 @@ class Parameters:
         return cls.ranges
 
     @classmethod
-    def main_for(cls, kinds: Collection[str]) -> tuple[str, str, str]:
+    def main_for(cls, kinds: Collection[str]) -> MainResult:
         """The `main` result of a sweep whose units are of the classes with these names."""
         return cls.main
 

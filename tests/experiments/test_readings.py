@@ -25,7 +25,7 @@ def reading(*choices):
 def test_a_batch_of_all_the_images_gives_the_plain_maximum():
     unit = reading("he", "standardised", "nearest")
     pool = unit.pool().images
-    seed = unit.sampling()["seed"]
+    seed = unit.sampling_options()["seed"]
     images = pool[torch.randint(len(pool), (M,), generator=generator(seed, "images"))]
     moved = Rotation(interpolation="nearest")(images, seed=derive(seed, "side", 0))
 

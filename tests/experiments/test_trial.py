@@ -23,7 +23,7 @@ def test_the_architectures_of_a_replicate_share_their_classes(replicates):
 
 
 def test_the_architectures_of_a_replicate_share_their_batches(replicates):
-    assert len({(cell.replicate, cell.sampling()["seed"]) for cell in replicates}) == 44
+    assert len({(cell.replicate, cell.sampling_options()["seed"]) for cell in replicates}) == 44
 
 
 def test_each_replicate_has_new_classes(replicates):

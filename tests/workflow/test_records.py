@@ -77,7 +77,7 @@ def test_a_record_grows_a_unit_at_a_time_and_resumes_anywhere(record):
         record(stop_after=3)
     part = records.load("generators")
     assert (len(part.units), len(part.missing)) == (3, 1)
-    assert part.size == "10 trials, reduced, 1 unit not run"
+    assert part.size == "10 trials, reduced, 1 run missing"
     assert record() == 1
     assert records.load("generators").units[:3] == part.units
 

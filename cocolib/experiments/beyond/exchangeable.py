@@ -13,7 +13,7 @@ from cocolib.cocomplexity.sampling import PAIRS
 from cocolib.cocomplexity.search import Search, check_memory
 from cocolib.core.rows import as_row
 from cocolib.experiments.cocomplexity.shared import trial
-from cocolib.workflow.base import Count, Row, dataset
+from cocolib.workflow.base import Count, MainResult, Row, dataset
 from cocolib.workflow.presets import Presets
 
 
@@ -34,7 +34,7 @@ class Pairing(trial.Trial):
         """A row for each ``score``: sampled, searched, and searched but on fresh pairs."""
         images = self.pool().images
         move = self.transform_named(self.transform)
-        options: dict[str, Any] = self.estimating() | {"pairs": self.pairs, "channel_axis": 1}
+        options: dict[str, Any] = self.estimate_options() | {"pairs": self.pairs, "channel_axis": 1}
         sampled = measures.invariance(self.space(device), images, move, **options)
         search = Search(self.factory(), steps=self.steps, **self.options(device))
         searched, fresh = search.with_fresh_pairs(images, move, **options)
@@ -50,7 +50,11 @@ class Pairing(trial.Trial):
 class Parameters(trial.Parameters):
     """The parameters of Table 1, and the number of steps in a search."""
 
-    main = "value", "invariance co-complexity", "score == 'fresh' and pairs == 'exchangeable'"
+    main = MainResult(
+        "value",
+        label="invariance co-complexity",
+        where="score == 'fresh' and pairs == 'exchangeable'",
+    )
     counts = trial.Parameters.counts | {"steps": "step"}
 
     steps: Count

@@ -56,6 +56,7 @@ from cocolib.workflow.base import (
     at_most,
 )
 from cocolib.workflow.presets import Presets
+from cocolib.workflow.report.measures import DIAGNOSED
 
 _BATCH = 32
 _RATE = 0.003
@@ -246,6 +247,7 @@ class Network(base.Unit):
             trainer.model,
             standardised.images,
             standardised.labels,
+            only=DIAGNOSED,
             initial=trainer.initial,
             transform=turn,
             branches="product",
@@ -264,7 +266,7 @@ def _decay(value: float, _: str) -> float:
 class Parameters(base.Parameters):
     """A `Network` for every combination of the choices. Replicate r has the seed ``seed + r``."""
 
-    main = "gap", "gap", ""
+    main = base.MainResult("gap", label="gap")
     counts = {"replicates": "replicate", "steps": "step", "spare": "spare image"}
 
     dataset: tuple[DatasetName, ...]

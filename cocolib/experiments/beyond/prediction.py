@@ -137,7 +137,7 @@ class Candidate(trial.Trial):
         space = replace(self, balanced=False).space(device)
         invariances = self._invariances(space, images, device)
         of_any_task = {
-            "dissociation": dissociation(space, images, signs, **self.sampling()).value,
+            "dissociation": dissociation(space, images, signs, **self.sampling_options()).value,
             "parameters": sum(weight.numel() for weight in space.networks[0].parameters()),
         }
         return {task: row | of_any_task for task, row in invariances.items()}
@@ -167,7 +167,7 @@ class Candidate(trial.Trial):
 class Parameters(trial.Parameters):
     """A `Candidate` for each architecture and replicate."""
 
-    main = "gap", "gap", ""
+    main = base.MainResult("gap", label="gap")
     also_varied = "task", "balanced"
     balances_own = False  # every candidate is measured both ways
     counts = trial.Parameters.counts | {"steps": "step"}

@@ -13,7 +13,7 @@ from cocolib.cocomplexity.search import Search, check_memory
 from cocolib.core.estimate import Estimate
 from cocolib.core.rows import as_row
 from cocolib.experiments.cocomplexity.shared import trial
-from cocolib.workflow.base import Count, Row, dataset
+from cocolib.workflow.base import Count, MainResult, Row, dataset
 from cocolib.workflow.presets import Presets
 
 NO_TRANSFORM = ""
@@ -47,7 +47,7 @@ class Climb(trial.Trial):
         pool = self.pool()
         if self.transform:
             return self.invariance(space, pool.images, self.transform_named(self.transform))
-        return measures.dissociation(space, pool.images, pool.labels, **self.estimating())
+        return measures.dissociation(space, pool.images, pool.labels, **self.estimate_options())
 
     def _searched(self, steps: int, device: str) -> Estimate:
         """The measure on the same batches, by gradient ascent from new weights."""
@@ -55,8 +55,8 @@ class Climb(trial.Trial):
         pool = self.pool()
         if self.transform:
             move = self.transform_named(self.transform)
-            return search.invariance(pool.images, move, channel_axis=1, **self.estimating())
-        return search.dissociation(pool.images, pool.labels, **self.estimating())
+            return search.invariance(pool.images, move, channel_axis=1, **self.estimate_options())
+        return search.dissociation(pool.images, pool.labels, **self.estimate_options())
 
     def seconds(self) -> float:
         """Roughly how long it takes. The shorter search adds a quarter."""
@@ -67,7 +67,7 @@ class Climb(trial.Trial):
 class Parameters(trial.Parameters):
     """The parameters of Table 1, and the number of steps in a search."""
 
-    main = "value", "co-complexity", "climbed == steps"
+    main = MainResult("value", label="co-complexity", where="climbed == steps")
     counts = trial.Parameters.counts | {"steps": "step"}
 
     steps: Count

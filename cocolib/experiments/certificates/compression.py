@@ -138,7 +138,7 @@ CASES = {"hold-out": Trials.held_out, **SOUND, **BROKEN}
 class Parameters(base.Parameters):
     """A unit for each of the simulation's cases."""
 
-    main = "rate", "share of trials that fail", ""
+    main = base.MainResult("rate", label="share of trials that fail")
     counts = {"trials": "trial"}
 
     trials: Count

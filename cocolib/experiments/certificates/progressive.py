@@ -168,7 +168,7 @@ class Parameters(base.Parameters):
     and `reference_epochs` replace those of the data set's recipe.
     """
 
-    main = "bound", "certified error", "kind == 'Fitted'"
+    main = base.MainResult("bound", label="certified error", where="kind == 'Fitted'")
     counts = {
         "replicates": "replicate",
         "size": "training image",

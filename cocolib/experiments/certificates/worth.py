@@ -12,9 +12,11 @@ timing them. One setting is *below* another if its certificate is less with ever
 
 Invariance co-complexity is read from the record of Table 1 on MNIST: under rotation for turned
 digits, and as the mean over scale, shear and translation for upright ones. It *predicts* if it
-orders every pair of networks in each task as the mean certificate without augmentation does. That
-is *false* if it orders at most half of the pairs so, and otherwise *mixed*. That rests on one draw
-of networks, so the verdict reports it, and follows a later rule on the replicates of `orderings`.
+orders every pair of networks in each task as the mean certificate without augmentation does. The
+claim is *false* if it orders at most half of the pairs so, and otherwise *mixed*.
+
+That last comparison uses one draw of networks. The verdict reports it, but follows a later rule: a
+pair counts only if the replicates of `orderings` order it, and the certificate for every seed.
 """
 
 import itertools
@@ -35,11 +37,12 @@ from cocolib.workflow.presets import Presets
 MATCHED = {"upright": "handwriting", "turned": "circle"}
 """For each task, the augmentation that suits its images."""
 
-_LAST_PICKS = 12  # that a row keeps, for a picture
+_LAST_PICKS = 12  # a row keeps so many, for a picture
 _TEST_IMAGES = 1000
 
 _Task = Annotated[str, lambda value, _: choice("task", value, MATCHED)]
-_Augmentation = Annotated[str, named("transform", AUGMENTATIONS | {"matched": None})]
+_CHOICES = AUGMENTATIONS | {"matched": None}  # `grid` replaces this name by the task's own
+_Augmentation = Annotated[str, named("transform", _CHOICES)]
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,8 @@ class Priced(Certified):
         data = self.drawn(split, size)
         if self.task == "upright":
             return data
-        turn = Rotation(0, 360, fill=0 if self.dataset in NAMES else None)
+        is_named = self.dataset in NAMES  # a user's images keep their own background
+        turn = Rotation(0, 360, fill=0 if is_named else None)
         turned = turn(data.images, channel_axis=1, seed=derive(self.seed, "turned", split))
         return Dataset(data.name, turned, data.labels)
 
@@ -66,7 +70,7 @@ class Priced(Certified):
         return self.size
 
     def row(self, certificate: Certificate, device: str) -> Row:
-        """A certificate's numbers, and in ``last_picks`` the places of those in the sample."""
+        """A certificate's numbers, with the sample indices of its last picks as ``last_picks``."""
         places = certificate.picked[-_LAST_PICKS:].tolist()
         as_text = " ".join(map(str, places))  # a stored list would be rounded
         return super().row(certificate, device) | {"last_picks": as_text}

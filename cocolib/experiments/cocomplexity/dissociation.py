@@ -11,7 +11,7 @@ from typing import Any
 from cocolib.cocomplexity.measures import dissociation
 from cocolib.core.rows import as_row
 from cocolib.experiments.cocomplexity.shared import trial
-from cocolib.workflow.base import Count, Row, TransformName
+from cocolib.workflow.base import Count, MainResult, Row, TransformName
 from cocolib.workflow.presets import Presets
 
 _SMALLER_SIZES = (1, 2, 3, 5, 7, 8, 9, 10, 11, 12, 14, 17, 20, 30, 50, 100, 200, 500)
@@ -37,7 +37,7 @@ class Column(trial.Trial):
         smaller_sizes = [size for size in reversed(_SMALLER_SIZES) if size < self.m]
         rows = []
         for size in (self.m, *smaller_sizes):
-            options: dict[str, Any] = self.estimating() | {"m": size}
+            options: dict[str, Any] = self.estimate_options() | {"m": size}
             for anchored in (False, True):
                 estimate = dissociation(space, images, labels, anchored=anchored, **options)
                 rows.append({"pairs": size, "anchored": anchored} | as_row(estimate))
@@ -54,7 +54,7 @@ class Column(trial.Trial):
 class Parameters(trial.Parameters):
     """The parameters of Tables 2 and 3. The preset ``full`` has the published size."""
 
-    main = "value", "dissociation co-complexity", "pairs == m"
+    main = MainResult("value", label="dissociation co-complexity", where="pairs == m")
     also_varied = "anchored", "balanced"
 
     transforms: tuple[TransformName, ...] = ()

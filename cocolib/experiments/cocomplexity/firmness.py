@@ -8,7 +8,7 @@ import torch
 from cocolib.core.seeds import generator
 from cocolib.ensemble import Ensemble
 from cocolib.experiments.cocomplexity.shared import trial
-from cocolib.workflow.base import Row
+from cocolib.workflow.base import MainResult, Row
 from cocolib.workflow.presets import Presets
 
 NEARLY_CONSTANT = 0.99
@@ -29,7 +29,8 @@ def expected_maximum(values: np.ndarray, n: int) -> float:
     columns = values.shape[1]
     largest_first = np.sort(values).mean(0)[::-1]
     mean = 0.0
-    chance = n / columns  # that the entry of this rank is the largest in a subset
+    # The entry of a rank is a subset's largest with chance C(columns-1-rank, n-1) / C(columns, n).
+    chance = n / columns
     for rank, value in enumerate(largest_first[: columns - n + 1]):
         mean += chance * value
         chance *= (columns - n - rank) / max(columns - 1 - rank, 1)
@@ -69,7 +70,7 @@ class Replicate(trial.Trial):
         rng = generator(self.seed, "constant")
         picks = torch.randint(len(images), (_CONSTANCY_IMAGES,), generator=rng)
         signs = space.table(images).signs(torch.arange(len(space)), picks)
-        majority_share = (1 + signs.double().mean(1).abs()) / 2
+        majority_share = (1 + signs.double().mean(1).abs()) / 2  # signs are +1 or -1
         is_constant = majority_share >= NEARLY_CONSTANT - _ROUNDING
         return float(is_constant.double().mean())
 
@@ -86,7 +87,11 @@ def _row(transform: str, statistic: str, at: int, value: float) -> Row:
 class Parameters(trial.Parameters):
     """The parameters of Table 1, by default with both kinds of network and with replicates."""
 
-    main = "value", "invariance co-complexity", "statistic == 'maximum' and at == n_networks"
+    main = MainResult(
+        "value",
+        label="invariance co-complexity",
+        where="statistic == 'maximum' and at == n_networks",
+    )
 
     presets = Presets(
         every={"balanced": [False, True]},

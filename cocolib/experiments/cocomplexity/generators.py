@@ -158,7 +158,7 @@ def _summary(width: int, outcomes: Tensor) -> Row:
 class Parameters(base.Parameters):
     """The parameters of Figure 3. The paper gives `m` and the widths, and leaves the rest open."""
 
-    main = "value", "gap", ""
+    main = base.MainResult("value", label="gap")
     counts = {"trials": "trial"}
 
     m: tuple[Count, ...]

@@ -12,6 +12,10 @@ from cocolib.experiments.cocomplexity.shared import trial
 from cocolib.workflow.base import Index, Row
 from cocolib.workflow.presets import Presets
 
+# For the estimate of time: what a typical network is evaluated on.
+_PAIRS_BEFORE_PRUNING = 500
+_SHARE_NOT_PRUNED = 0.04
+
 
 @dataclass(frozen=True)
 class Cell(trial.Trial):
@@ -32,12 +36,12 @@ class Cell(trial.Trial):
     def seconds(self) -> float:
         """Roughly how long it takes. Most networks are dropped early, as they hold no maximum."""
         pairs = self.m * self.batches
-        return self.cost(min(500, pairs) + 0.04 * pairs)
+        return self.cost(min(_PAIRS_BEFORE_PRUNING, pairs) + _SHARE_NOT_PRUNED * pairs)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters(trial.Parameters):
-    """The parameters of Table 1. The preset ``full`` has the published size."""
+    """The parameters of Table 1. The parent's preset ``full`` has the published size."""
 
     blank_batches: Index | None = None
     """Batches for the cells that the paper leaves blank: 0 skips them, None means `batches`."""

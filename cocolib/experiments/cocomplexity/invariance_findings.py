@@ -44,7 +44,7 @@ def published_cells() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["dataset", "balanced", "transform", "architecture", "value"])
 
 
-def table_1(run: Run) -> pd.DataFrame:
+def beside_published(run: Run) -> pd.DataFrame:
     """A run's `estimates`, with the column ``published`` for the cells that the paper has."""
     return with_published(estimates(run), published_cells())
 
@@ -70,5 +70,5 @@ TABLE_1_ITEM = Item(
 )
 def judge_table_1(found: Verdict) -> Status:
     """Table 1 is reproduced if each published cell is within 0.03 of the recorded one."""
-    cells = table_1(whole_record("invariance"))
+    cells = beside_published(whole_record("invariance"))
     return judge_values(found, cells)

@@ -20,7 +20,7 @@ from cocolib.core.seeds import derive, generator
 from cocolib.data import transforms
 from cocolib.data.transforms import TRANSFORMS, Transform
 from cocolib.experiments.cocomplexity.shared import trial
-from cocolib.workflow.base import Count, DatasetName, Row
+from cocolib.workflow.base import Count, DatasetName, MainResult, Row
 from cocolib.workflow.presets import Presets
 
 CHOICES = {
@@ -82,7 +82,7 @@ class Reading(trial.Trial):
         """A row for each transform, interpolation, kind of pair, size and kind of score."""
         space = self.space(device)
         pool = self.pool().images
-        seed = self.sampling()["seed"]
+        seed = self.sampling_options()["seed"]
         picks = torch.randint(len(pool), (self.m,), generator=generator(seed, "images"))
         images = pool[picks]
 
@@ -140,7 +140,7 @@ def _selected(words: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
 class Parameters(trial.Parameters):
     """The parameters of Table 1, and the options of the grid."""
 
-    main = "value", "invariance co-complexity", "size == m and not signed"
+    main = MainResult("value", label="invariance co-complexity", where="size == m and not signed")
     also_varied = "initialisation", "biases", "pixels", "interpolation", "pairs", "balanced"
     balances_own = False  # `fitted` is one of the choices
 

@@ -75,7 +75,7 @@ def boundary(rows: pd.DataFrame, delta: float) -> pd.DataFrame:
 
 def invariance_ranges(run: Run) -> pd.Series:
     """The range of invariance over the paper's cells of Table 1, by data set and transform."""
-    cells = invariance_findings.table_1(run).dropna(subset="published")
+    cells = invariance_findings.beside_published(run).dropna(subset="published")
     return comparisons.ranges(cells, ["dataset", "transform"])
 
 

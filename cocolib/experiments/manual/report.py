@@ -245,7 +245,7 @@ Measure = Annotated[str, lambda value, _: choice("measure", value, MEASURES)]
 class Parameters(base.Parameters):
     """The network, its images, and how many of them each part of the report reads."""
 
-    main = "changed", "share that change class", ""
+    main = base.MainResult("changed", label="share that change class")
     rates = ("changed",)
     counts = {"examples": "image"}
 

@@ -21,11 +21,13 @@ def curves(run: Run) -> pd.DataFrame:
     """The share of images that change class, for those of our transforms that have a fixed value.
 
     That value is in ``at``, and the kind of transform in ``family``. A row whose ``back`` is true
-    is a control. Each family also has the identity, which changes nothing.
+    is a control, in which the image is transformed and then transformed back. Each family also has
+    the identity, which changes nothing.
     """
     rows = run.table.reindex(columns=["family", "at", *_RATES]).dropna(subset="family")
     families = rows.family.unique()
-    identities = pd.DataFrame({"family": families, "at": (families == "scale").astype(float)})
+    at_identity = [1.0 if family == "scale" else 0.0 for family in families]
+    identities = pd.DataFrame({"family": families, "at": at_identity})
     identities = identities.assign(value=0.0, low=0.0, high=0.0)
     transformed = pd.concat([identities, _rate(rows, "changed")]).drop_duplicates(["family", "at"])
     controls = _rate(rows, "back").dropna(subset="value")

@@ -164,7 +164,7 @@ class TableSlice(trial.Trial):
         self.invariance(space, pool.images, self.transform_named("shear"))
         for anchored in (False, True):
             measures.dissociation(
-                space, pool.images, pool.labels, anchored=anchored, **self.estimating()
+                space, pool.images, pool.labels, anchored=anchored, **self.estimate_options()
             )
         return time.perf_counter() - start
 
@@ -255,7 +255,7 @@ class Steps(base.Unit):
 class Parameters(trial.Parameters):
     """The sizes of Table 1's cells, and what else to time."""
 
-    main = "fast", "microseconds an image", "kind == 'Rates'"
+    main = base.MainResult("fast", label="microseconds an image", where="kind == 'Rates'")
     balances_own = False  # only times are measured
 
     widths: tuple[Width, ...]

@@ -126,7 +126,7 @@ class Memoriser(base.Unit):
 class Parameters(base.Parameters):
     """The images and the draws of coin flips for `Pixels`, and the size of `Memoriser`."""
 
-    main = "value", "complexity attained", "kind == 'Pixels'"
+    main = base.MainResult("value", label="complexity attained", where="kind == 'Pixels'")
     also_varied = ("pixels",)
 
     dataset: tuple[DatasetName, ...]

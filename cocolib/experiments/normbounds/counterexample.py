@@ -214,7 +214,7 @@ class Fit(base.Unit):
 class Parameters(base.Parameters):
     """`dataset`, `enlargements` and `draws` are for `Enlarged`, and `examples` for both kinds."""
 
-    main = "printed_gap", "printed bound on the gap", "kind == 'Fit'"
+    main = base.MainResult("printed_gap", label="printed bound on the gap", where="kind == 'Fit'")
     counts = {"examples": "example", "epochs": "epoch", "replicates": "replicate"}
 
     dataset: tuple[DatasetName, ...]

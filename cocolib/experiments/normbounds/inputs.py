@@ -15,7 +15,7 @@ from cocolib.core.seeds import generator
 from cocolib.experiments.normbounds.shared import runs
 from cocolib.experiments.normbounds.shared.runs import TrainingRun
 from cocolib.training import Protocol, standardise
-from cocolib.workflow.base import Row, dataset
+from cocolib.workflow.base import MainResult, Row, dataset
 from cocolib.workflow.presets import Presets
 
 _PROBED_IMAGES = 500
@@ -63,7 +63,7 @@ class Parameters(runs.Parameters):
     """A run for each level of noise on the pixels, and each share of random labels."""
 
     varied = ("random_labels",)
-    main = "active_clean", "share of hidden units that are active", ""
+    main = MainResult("active_clean", label="share of hidden units that are active")
 
     input_noise: tuple[float, ...]
 

@@ -128,7 +128,7 @@ class Attempt(base.Unit):
 class Parameters(base.Parameters):
     """The `depths` run at the published side, and the `sides` at the published depth."""
 
-    main = "value", "complexity attained", ""
+    main = base.MainResult("value", label="complexity attained")
     counts = {"examples": "example", "draws": "draw", "steps": "step"}
 
     dataset: tuple[DatasetName, ...]

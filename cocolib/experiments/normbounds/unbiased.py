@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from cocolib.experiments.normbounds.shared import runs
 from cocolib.experiments.normbounds.shared.runs import TrainingRun
 from cocolib.training import Protocol
+from cocolib.workflow.base import MainResult
 from cocolib.workflow.presets import Presets
 
 
@@ -21,7 +22,7 @@ class Parameters(runs.Parameters):
     """A run without biases for each weight decay and each share of random labels."""
 
     varied = "random_labels", "decay"
-    main = "repaired_gap", "guaranteed gap", ""
+    main = MainResult("repaired_gap", label="guaranteed gap")
 
     presets = Presets(
         every={"decay": [0.0001, 0.003]},

@@ -87,7 +87,7 @@ class Search(base.Unit):
 class Parameters(base.Parameters):
     """Which statements to test, and on how many random problems."""
 
-    main = "failed", "tests failed", ""
+    main = base.MainResult("failed", label="tests failed")
     also_varied = ("source",)
     counts = {"problems": "random problem"}
 

@@ -32,7 +32,7 @@ CHECKPOINT_FORMAT = 1
 
 Learn = Callable[[Tensor, Tensor], nn.Module]
 
-_MET: weakref.WeakKeyDictionary[nn.Module, Tensor] = weakref.WeakKeyDictionary()
+_TRAINED_ON: weakref.WeakKeyDictionary[nn.Module, Tensor] = weakref.WeakKeyDictionary()
 """For each module that a `learn` has returned, the keys of the inputs that it had been given."""
 
 
@@ -68,6 +68,7 @@ class ProgressiveBound(Guarantee):
         ]
 
     def _recomputed(self, images: Any, labels: Any, device: str | torch.device) -> float:
+        # With no copies counted, either none was scored or they were declared independent.
         sample = _Shuffled.of(images, labels, self.seed, independent=not self.copies)
         self._check_keys(sample.keys)
         scored = sum(self.model.counts)
@@ -140,28 +141,30 @@ class _Shuffled:
             network = learn(self.inputs[part], self.labels[part])
         if not isinstance(network, nn.Module):
             raise ValueError(f"learn must return the network; got a {type(network).__name__}")
-        self._check_unmet(network, end)
+        self._check_no_leak(network, end)
         return snapshot(network).cpu()
 
-    def _check_unmet(self, network: nn.Module, end: int) -> None:
+    def _check_no_leak(self, network: nn.Module, end: int) -> None:
         """Refuse a module that an earlier call trained on examples which are still to be scored."""
         given = self.keys[self.order[:end]]
         to_score = self.keys[self.order[end:]]
-        met = _MET.get(network, given[:0])
-        if (torch.isin(to_score, met) & ~torch.isin(to_score, given)).any():
+        trained_on = _TRAINED_ON.get(network, given[:0])
+        if (torch.isin(to_score, trained_on) & ~torch.isin(to_score, given)).any():
             raise ValueError(
                 "learn returned a network that an earlier call trained on examples which are still "
                 "to be scored, so its mistakes would bound nothing. Make a new network, and a new "
                 "optimiser, for each call."
             )
-        _MET[network] = torch.cat([met, given]).unique()
+        _TRAINED_ON[network] = torch.cat([trained_on, given]).unique()
 
 
 def _cuts(n: int, stages: int, skip: float) -> list[int]:
     """The sizes of the parts that `learn` is given. Between two of them lies a scored block."""
     if not 0 <= skip < 1:
         raise ValueError(f"skip must be a share of the sample, from 0 and below 1; got {skip!r}")
-    first = math.floor(round(skip * n, 6)) or max(1, n // (stages + 1))
+    first = math.floor(round(skip * n, 6))  # rounded, as 0.29 * 100 is just below 29
+    if first == 0:
+        first = max(1, n // (stages + 1))
     if n - first < stages:
         raise ValueError(
             f"{n - first} of the {n} examples are left to score, which is too few for {stages} "
@@ -258,15 +261,16 @@ def progressive_bound(
     delta = probability(delta)
     recipes = whole_number(recipes, "recipes")
     seed = whole_number(seed, "seed", least=0)
-    place = resolve_device(device)
+    device = resolve_device(device)
     sample = _Shuffled.of(images, labels, seed, independent=independent)
     cuts = _cuts(len(sample), count(stages, "stages"), skip)
     file = None
     if checkpoint is not None:
-        run = {"sample": sample.digest(), "stages or skip": cuts, "seed": seed}
+        run: dict[str, Any] = {"sample": sample.digest(), "stages or skip": cuts, "seed": seed}
+        run["value of independent"] = bool(sample.is_copy.any())
         file = _Checkpoint(Path(checkpoint).expanduser(), run, learn)
 
-    scored, last = _run_stages(learn, sample, cuts, seed, place, file)
+    scored, last = _run_stages(learn, sample, cuts, seed, device, file)
 
     history = [
         {"learnt": stage.start, "scored": stage.end - stage.start, "errors": stage.errors}
@@ -304,7 +308,7 @@ def _run_stages(
     with Progress(len(cuts), "stages", done=len(saved)) as progress:
         for index in range(len(saved), len(cuts)):
             network = sample.learnt(learn, cuts[index], seed, device)
-            if not stages:  # only now is there a module to put the saved weights in
+            if index == len(saved):  # only now is there a module to put the saved weights in
                 stages = [_restored(entry, network, sample, device) for entry in saved]
             if index < len(blocks):
                 stages.append(sample.scored(network, *blocks[index], device))

@@ -24,7 +24,8 @@ def check() -> None:
 
 def compile_into(folder: Folder, latex: Path) -> None:
     """Compile what Sphinx wrote in `latex`. The folder gets the PDF, or the log of a failure."""
-    # Jupyter Book's class loads this font, which no page uses, from a very large package.
+    # Jupyter Book's class loads this font from a very large package. No page uses it, so an empty
+    # stub takes its place.
     (latex / "bbm.sty").touch()
     options = ["-norc", "-xelatex", "-interaction=nonstopmode", "-halt-on-error"]
     command = ["latexmk", *options, Path(FILE).with_suffix(".tex").name]
@@ -36,7 +37,8 @@ def compile_into(folder: Folder, latex: Path) -> None:
     first_error = re.search(r"(?m)^! .*\n.*", done.stdout)
     if first_error:
         lines.append(first_error[0])
-    if not folder.offer({_LOG: done.stdout.encode()}):
+    refused = folder.offer({_LOG: done.stdout.encode()})
+    if not refused:
         lines.append(f"Its log is {folder.path / _LOG}.")
     lines.append(f"If a package or a font is missing: {_INSTALL}")
     raise ValueError("\n".join(lines))

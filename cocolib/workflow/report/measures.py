@@ -9,12 +9,25 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cocolib.generalization.diagnosis import MEASURES
 from cocolib.workflow.report.verdicts import clearly_above, clearly_below
 from cocolib.workflow.results.records import Run
 
 AXES = ("architecture", "width", "decay", "shift", "size")
 """The columns in which the settings of a table of trained networks differ."""
+
+DIAGNOSED = (
+    "parameters",
+    "margin",
+    "log_frobenius_product",
+    "log_spectral_product",
+    "path_norm",
+    "distance",
+    "flatness",
+    "pac_bayes",
+    "mixup",
+    "augmentation",
+)
+"""The measures of `diagnose` that are ranked. `candidates` gives each its sign."""
 
 CANDIDATES = {
     "labelled": "baseline: spare images, with labels",
@@ -24,7 +37,7 @@ CANDIDATES = {
     "dissociation": "dissociation",
     "published_gap": "norm bound, as printed",
     "sharper_gap": "norm bound, ours",
-} | {name: name for name in MEASURES}
+} | {name: name for name in DIAGNOSED}
 """Each measure that is ranked, and its name as the book prints it."""
 
 UNTRAINED = "co_complexity", "dissociation", "parameters"

@@ -47,7 +47,7 @@ class Run:
     def digest(self) -> str:
         """What `seal` is in a record that no one has edited."""
         content = [self.experiment, self.parameters, self.units, self.missing, self.canary]
-        content += self.checks
+        content += self.checks  # item by item, so that version 1, with none, keeps its seals
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
     @property
@@ -97,7 +97,8 @@ class Run:
         words = [_data_in_words(self.parameters.get("dataset", []))]
         nouns = parameter_class(self.experiment).counts
         for name, count in self.counts.items():
-            if len(name) == 1:
+            is_symbol = len(name) == 1  # such as m
+            if is_symbol:
                 words.append(f"{name} = {count}")
             elif name != "replicates" or count > 1:
                 words.append(_count(count, nouns[name]))
@@ -107,7 +108,7 @@ class Run:
         if self.reduced:
             words.append("reduced")
         if self.missing:
-            words.append(f"{_count(len(self.missing), 'unit')} not run")
+            words.append(f"{_count(len(self.missing), 'run')} missing")
         return ", ".join(filter(None, words))
 
 
@@ -155,7 +156,7 @@ def load(experiment: str, *, paper: bool = False) -> Run | None:
             return Run(**content)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"The record {path} is damaged ({error}). Restore or delete it.") from None
-    raise ValueError(f"{path} has format {version}, which is newer than this cocolib. Upgrade it.")
+    raise ValueError(f"{path} has format {version}, which this cocolib does not know. Upgrade it.")
 
 
 def every_record() -> Iterator[Run]:

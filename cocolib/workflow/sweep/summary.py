@@ -21,23 +21,22 @@ def _csv(rows: pd.DataFrame) -> bytes:
     return spreadsheet.to_csv(names.with_labels(rows))
 
 
-def _table(name: str, subject: str, rows: pd.DataFrame, shown: pd.DataFrame, item: str) -> Entry:
-    """The tidy `rows` as a CSV, and the rows `shown` as LaTeX.
-
-    A setting that is the same in all of them goes into the caption.
-    """
-    settings = shown.drop(columns=list(_NUMBERS), errors="ignore").map(cells.setting)
+def _table(
+    name: str, subject: str, *, csv_rows: pd.DataFrame, latex_rows: pd.DataFrame, item: str = ""
+) -> Entry:
+    """A table's CSV and its LaTeX. A setting that is the same in every row goes in the caption."""
+    settings = latex_rows.drop(columns=list(_NUMBERS), errors="ignore").map(cells.setting)
     constant = [column for column in settings if settings[column].nunique() == 1]
-    text = settings.drop(columns=constant).assign(value=cells.estimates(shown))
+    text = settings.drop(columns=constant).assign(value=cells.estimates(latex_rows))
     stated = [f"{column} = {settings[column].iloc[0]}" for column in constant if column != "kind"]
     sentences = [f"{subject}."]
     if stated:
         sentences.append(f"In every row, {', '.join(stated)}.")
-    sentences.append(cells.key(shown, _ERRORS_OVER))
+    sentences.append(cells.key(latex_rows, _ERRORS_OVER))
     caption = " ".join(sentences).strip()
     source = latex.table(latex.tabular(text), caption, item)
     facts = Facts("table", caption, origin=Origin.THIS_RUN.value, item=item)
-    return Entry(name, facts, {"csv": _csv(rows), "tex": source.encode()})
+    return Entry(name, facts, {"csv": _csv(csv_rows), "tex": source.encode()})
 
 
 def _summary(folder: Path, name: str, chapter: str, axes: Sequence[str]) -> list[Entry]:
@@ -55,7 +54,7 @@ def _summary(folder: Path, name: str, chapter: str, axes: Sequence[str]) -> list
     pictures = {kind: rendering.file(picture, kind) for kind in ("svg", "pdf")}
     facts = Facts("figure", f"{subject}. Bars are 95% intervals.", origin=Origin.THIS_RUN.value)
     return [
-        _table(name, subject, rows, rows, ""),
+        _table(name, subject, csv_rows=rows, latex_rows=rows),
         Entry(name, facts, {"csv": _csv(rows)} | pictures),
     ]
 
@@ -67,7 +66,8 @@ def _item(item: items.Item, name: str, runs: Sequence[Shown]) -> list[Entry]:
         return []
     subject = item.shows[0].upper() + item.shows[1:]
     if item.is_table:
-        return [_table(name, subject, rows, items.beside(rows, item.settings), item.name)]
+        with_published = items.beside(rows, item.settings)
+        return [_table(name, subject, csv_rows=rows, latex_rows=with_published, item=item.name)]
     facts = Facts("table", f"{subject}.", origin=Origin.THIS_RUN.value, item=item.name)
     return [Entry(name, facts, {"csv": _csv(rows)})]
 
@@ -77,7 +77,8 @@ def entries(folder: Path, stem: str, given_labels: str | None) -> list[Entry]:
     chapter, runs = sweepfolder.finished_runs(folder)
     if not runs:
         raise ValueError(f"The sweep in {folder} has no finished point.")
-    names.relabel(labels.read(given_labels, [run.parameters for run in runs]))
+    own_labels = labels.read(given_labels, [run.parameters for run in runs])
+    names.relabel(own_labels)  # for everything that this process shows from here on
     found = _summary(folder, f"{stem}-own-summary", chapter, items.varied(runs))
     shown = [Shown(run, Origin.THIS_RUN) for run in runs]
     for item in items.of_chapter(chapter):

@@ -243,7 +243,7 @@ class Certified(base.Unit):
 class Parameters(base.Parameters):
     """What every experiment on picking takes. A subclass lists its certificates in `grid`."""
 
-    main = "bound", "certified error", ""
+    main = base.MainResult("bound", label="certified error")
     counts = {"rounds": "round", "steps": "final step"}
 
     rounds: Count

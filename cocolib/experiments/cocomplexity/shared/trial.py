@@ -176,17 +176,17 @@ class Trial(base.Unit):
 
     # The measures.
 
-    def sampling(self) -> dict[str, Any]:
+    def sampling_options(self) -> dict[str, Any]:
         """The keywords that fix a measure's batches, which a replicate's architectures share."""
         seed = derive(self.seed, "samples", self.replicate)
         return {"m": self.m, "batches": self.batches, "seed": seed}
 
-    def estimating(self) -> dict[str, Any]:
-        """The keywords of `sampling`, and what the interval of an estimate is to cover.
+    def estimate_options(self) -> dict[str, Any]:
+        """The `sampling_options`, and what the interval of an estimate is to cover.
 
         A named data set counts as the whole population. A user's images count as a sample of it.
         """
-        return self.sampling() | {"pool_error": self.dataset not in datasets.NAMES}
+        return self.sampling_options() | {"pool_error": self.dataset not in datasets.NAMES}
 
     def invariance(self, space: Ensemble, images: Tensor, move: Transform) -> Estimate:
         """The invariance co-complexity of the networks under a transform, as in section 4.1.
@@ -194,11 +194,13 @@ class Trial(base.Unit):
         A batch pairs each of `m` images with a transformed copy. Its score is the largest share of
         those pairs on which any one network changes its class. The estimate is the mean score.
         """
-        return measures.invariance(space, images, move, channel_axis=1, **self.estimating())
+        return measures.invariance(space, images, move, channel_axis=1, **self.estimate_options())
 
     def rates(self, space: Ensemble, images: Tensor, move: Transform) -> Tensor:
         """The share of pairs on which each network changes its class: (batches, networks)."""
-        return measures.disagreement_rates(space, images, move, channel_axis=1, **self.sampling())
+        return measures.disagreement_rates(
+            space, images, move, channel_axis=1, **self.sampling_options()
+        )
 
     # What the workflow needs: the time of a run, and a way to notice a change in the code.
 
@@ -268,7 +270,7 @@ class Trial(base.Unit):
 class Parameters(base.Parameters):
     """The parameters that the experiments on images share. Most become fields of a `Trial`."""
 
-    main = "value", "invariance co-complexity", ""
+    main = base.MainResult("value", label="invariance co-complexity")
     rates = ("value",)
     also_varied: ClassVar[tuple[str, ...]] = ("balanced",)
     counts = {"n_networks": "network", "m": "pair", "batches": "batch", "replicates": "replicate"}

@@ -106,6 +106,7 @@ def legend(picture: Figure) -> None:
 def legend_of_dashes(picture: Figure) -> None:
     """Put up a legend of the kinds of line alone, where the panels' titles name the colours."""
     marks = figures.labelled(picture)
+    # The entries for the kinds of line are the ones drawn in grey.
     dashes = {name: mark for name, mark in marks.items() if mark.get_color() == figures.GREY}
     if dashes:
         figures.key_above(picture, dashes, columns=3)
@@ -152,8 +153,12 @@ def alongside(shown: Shown, results: Results) -> list[Shown]:
 
 def with_run_names(rows: pd.DataFrame) -> pd.DataFrame:
     """An item's table, with the column ``run``, which says in words whose number each row is."""
-    recorded = (rows["size"] == summaries.IMAGES).map({True: "ours", False: "ours, reduced"})
-    return rows.assign(run=recorded.where(rows.source == Origin.RECORDED, rows.source))
+    is_recorded = rows.source == Origin.RECORDED
+    is_reduced = rows["size"] != summaries.IMAGES
+    names = rows.source.copy()
+    names[is_recorded] = "ours"
+    names[is_recorded & is_reduced] = "ours, reduced"
+    return rows.assign(run=names)
 
 
 def final_values(
@@ -183,8 +188,8 @@ def final_values(
 
     if (ends.source == Origin.PUBLISHED).any():
         caption += f" Published values are read off the paper's {item.number}, to about 2%."
-    if (ends.run == "ours, reduced").any():
-        caption += " Reduced runs can be compared with them in their order, but not in value."
+        if (ends.run == "ours, reduced").any():
+            caption += " Reduced runs can be compared with them in their order, but not in value."
     if ends.low.notna().any():
         caption += " Where there are several seeds, a value is their mean."
     if table.isna().any(axis=None):

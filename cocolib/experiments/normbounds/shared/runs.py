@@ -238,7 +238,7 @@ def _fraction(value: float, name: str) -> float:
 class Parameters(base.Parameters):
     """A grid of runs. Replicate r has the seed ``seed + r``."""
 
-    main = "plotted_gap", "norm paper's bound on the gap", ""
+    main = base.MainResult("plotted_gap", label="norm paper's bound on the gap")
     counts = {"replicates": "replicate", "size": "training image", "epochs": "epoch"}
     ranges = ("width",)
 
@@ -377,10 +377,10 @@ class Open(Parameters):
         return () if values.get("model") else cls.ranges
 
     @classmethod
-    def main_for(cls, kinds: Collection[str]) -> tuple[str, str, str]:
+    def main_for(cls, kinds: Collection[str]) -> base.MainResult:
         """The paper's bound is for its own training, so any other is summarised by its gap."""
         if OwnRun.__name__ in kinds:
-            return "gap", "test error less training error", ""
+            return base.MainResult("gap", label="test error less training error")
         return cls.main
 
     def _is_own(self) -> bool:
