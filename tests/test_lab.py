@@ -64,7 +64,8 @@ def test_a_copys_links_all_land(folder, name):
 
 
 def test_the_commands_in_the_copies_name_the_copies(folder):
-    prose = "\n".join(prose_of(folder / f"{name}.ipynb") for name in NAMES)
+    names = [name for name in NAMES if name != "manual/contributing"]  # which works in a clone
+    prose = "\n".join(prose_of(folder / f"{name}.ipynb") for name in names)
     named = re.findall(r"(?m)^papermill (?:--\S+ )?(\S+\.ipynb)", prose)
     assert named
     assert [path for path in named if not (folder / path).exists()] == []

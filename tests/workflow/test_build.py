@@ -225,6 +225,7 @@ def test_a_build_goes_on_in_a_folder_with_a_stage_and_no_manifest(
     built, rebuild, tmp_path, without_manifests
 ):
     out = without_manifests(built, tmp_path / "out")
+    (out / "html/book/cocolib.zip").unlink()  # which cocolib 0.2 did not write
     downloads = shutil.ignore_patterns("*.ipynb", "*.zip")  # which were added after Sphinx ran
     shutil.copytree(out / "html", out / "stage/_build/html", ignore=downloads)
     (out / "stage/_config.yml").write_text("title: cocolib\n")

@@ -26,7 +26,7 @@ _BOX = re.compile(
 _AUTODOC = re.compile(r"\.\. auto(\w+):: (\S+)(?:\n +:members: (.+))?")
 _LINK_INTO_SITE = re.compile(r'<a href="(?!\w+:|#)[^"]*">(.*?)</a>')
 _SHELL_BLOCK = re.compile(r"```bash\n(.*?)```", re.DOTALL)
-_CHAPTER_PATH = re.compile(r"(?<![\w/])book/(?=[\w/]+\.ipynb)")
+_CHAPTER_PATH = re.compile(r"(?<![\w/])book/([\w/]+\.ipynb)")
 
 
 def _box(match: re.Match[str]) -> str:
@@ -66,14 +66,6 @@ def _summaries(match: re.Match[str]) -> str:
     return "\n".join(map(_summary, paths))
 
 
-def _commands(match: re.Match[str]) -> str:
-    """A block of shell commands, made to run on the reader's copies of the chapters."""
-    commands, changes = _CHAPTER_PATH.subn("", match[1])
-    if changes:
-        commands = f"# In the folder that holds start.ipynb\n{commands}"
-    return f"```bash\n{commands}```"
-
-
 @dataclass(frozen=True)
 class _Work:
     """An entry of the bibliography."""
@@ -110,7 +102,7 @@ class Writer:
     def convert(self, text: str) -> str:
         """Some of the page's MyST as Markdown, whose links and commands work among the copies."""
         text = self._links(text)
-        text = _SHELL_BLOCK.sub(_commands, text)
+        text = _SHELL_BLOCK.sub(self._commands, text)
         text = re.sub(r"\{cite:([pt])\}`([^`]*)`", self._citation, text)
         text = re.sub(r"(?s)```\{eval-rst\}(.*?)```", _summaries, text)
         text = text.replace("```{bibliography}\n```", self.listed(_works(self.source)))
@@ -122,7 +114,19 @@ class Writer:
         works = _works(self.source)
         return "\n".join(f"- {work.in_full}" for key, work in works.items() if key in keys)
 
+    def _commands(self, block: re.Match[str]) -> str:
+        """A block of shell commands, made to run on the reader's copies of the chapters."""
+
+        def among_the_copies(path: re.Match[str]) -> str:
+            return path[1] if (self.source / path[0]).exists() else path[0]
+
+        commands = _CHAPTER_PATH.sub(among_the_copies, block[1])
+        if commands != block[1]:
+            commands = f"# In the folder that holds start.ipynb\n{commands}"
+        return f"```bash\n{commands}```"
+
     def _links(self, text: str) -> str:
+        """The text, with each kind of link in the form that JupyterLab follows."""
         text = _LINK_INTO_SITE.sub(r"\1", text)  # only the built site has such a file
         text = re.sub(r"\{prf:ref\}`([^`]*) <([\w-]+)>`", r"[\1](#\2)", text)
         text = re.sub(r"\{download\}`([^`]*) <([^`]*)>`", r"[\1](\2)", text)
