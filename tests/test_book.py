@@ -20,7 +20,7 @@ from cocolib.workflow.jupyter.build import build
 from cocolib.workflow.report import claims, items, shown
 from cocolib.workflow.results import store
 from cocolib.workflow.results.parameters import EXPERIMENTS, resolve
-from cocolib.workflow.results.records import SOURCE
+from cocolib.workflow.results.records import SOURCE, Run
 
 PAGES = pages.contents()
 PHONE_WIDTH = 390
@@ -144,9 +144,11 @@ def records_made_by(command):
     return [each for each in recorded if each.run.parameters.items() <= parameters.items()]
 
 
-def is_the_builds_own(command):
+def gives_own_run(command, title):
+    """Whether a command gives the build's own run, or another that has the size in the title."""
     experiment, parameters = read_command(command)
-    return parameters == store.fields(resolve(experiment, "smoke", {}))
+    own = shown.Shown(Run(experiment, parameters, []), shown.Origin.THIS_RUN)
+    return parameters == store.fields(resolve(experiment, "smoke", {})) or own.label in title
 
 
 def commands_under_runs(page):
@@ -163,7 +165,7 @@ def test_each_command_gives_the_parameters_of_a_run_that_it_stands_under(site):
     assert shown_commands
     for title, command in sorted(shown_commands):
         is_recorded = "Recorded run" in title and records_made_by(command)
-        is_own = "This run" in title and is_the_builds_own(command)
+        is_own = "This run" in title and gives_own_run(command, title)
         assert is_recorded or is_own, f"{command} is under {title}"
 
 
