@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat
 
 
 def whole_number(value: Any, name: str, *, least: int = 1) -> int:
-    """A count. ``1e3`` is one; ``2.5`` and ``True`` are not."""
+    """The value as an int. It accepts ``1e3``, and refuses ``2.5`` and ``True``."""
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not (real and math.isfinite(value) and value == int(value) and value >= least):
         raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}")
@@ -37,8 +37,9 @@ def _plain(name: object) -> str:
 def unknown(what: str, name: object, known: Iterable[str]) -> ValueError:
     """The error for a name that is not among those known, with the nearest one."""
     known = list(known)
-    near = difflib.get_close_matches(str(name).lower(), known, n=1)
-    hint = f" Did you mean {near[0]!r}?" if near else ""
+    by_lower_case = {option.lower(): option for option in known}
+    near = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    hint = f" Did you mean {by_lower_case[near[0]]!r}?" if near else ""
     return ValueError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(known)}.")
 
 

@@ -11,7 +11,7 @@ _BYTES_IN_MEMORY = 2**24  # a spool that is no larger never touches the disk
 
 
 class Spool:
-    """Tensors under numbers. The file is in ``TMPDIR``, and goes when the spool does.
+    """A mapping from integers to CPU tensors. Its file is in ``TMPDIR``, and goes when it does.
 
     >>> spool = Spool()
     >>> spool[7] = torch.arange(3)
@@ -29,7 +29,7 @@ class Spool:
 
     def __setitem__(self, number: int, tensor: Tensor) -> None:
         offset = self._file.seek(0, os.SEEK_END)
-        self._file.write(raw_bytes(tensor.contiguous()))
+        self._file.write(raw_bytes(tensor))
         self._entries[number] = offset, tensor.shape, tensor.dtype
 
     def __getitem__(self, number: int) -> Tensor:
@@ -41,5 +41,6 @@ class Spool:
 
 
 def raw_bytes(tensor: Tensor) -> memoryview:
-    """The memory of a contiguous tensor on the CPU, of any type."""
-    return tensor.flatten().view(torch.uint8).numpy().data
+    """The values of a CPU tensor of any type. Of a contiguous tensor, it is the memory itself."""
+    flat = tensor.contiguous().as_strided([tensor.numel()], [1])  # a lone value may have any stride
+    return flat.view(torch.uint8).numpy().data

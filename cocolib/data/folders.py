@@ -29,7 +29,7 @@ _HOW_TO_RESIZE = (
 )
 _IF_TOO_MANY = f"{_HOW_TO_RESIZE} {STREAMING}"
 _SAME_PROPORTIONS = 0.05  # the relative difference in width over height that goes unnoticed
-_FIRST_LOOK = 100  # files
+_SAMPLED_HEADERS = 100  # evenly spaced among the files
 
 
 class _Resize(NamedTuple):
@@ -70,8 +70,8 @@ class Folder(torch.utils.data.Dataset[Any]):
         self.must_match_network = False
         self._rule = None if self.resize is None else _parse_resize(self.resize, root)
         self._classes = classes
-        self._names = list(splits[split].values())
-        self._training_names = list(splits["train"].values())
+        self._class_of_image = list(splits[split].values())
+        self._class_of_training_image = list(splits["train"].values())
         self._every_path = [*splits["train"], *splits["test"]]  # both splits get one shape
         self._has_warned = False
 
@@ -90,7 +90,11 @@ class Folder(torch.utils.data.Dataset[Any]):
         if not self.is_labelled:
             raise ValueError(f"{self.root} has no labels. Put each class in a folder of its own.")
         try:
-            return numbered(np.array(self._names), own=self._classes, training=self._training_names)
+            return numbered(
+                np.array(self._class_of_image),
+                own=self._classes,
+                training=self._class_of_training_image,
+            )
         except ValueError as error:
             raise ValueError(f"{self.root}: {error}") from None
 
@@ -106,7 +110,7 @@ class Folder(torch.utils.data.Dataset[Any]):
 
     @functools.cached_property
     def _some_headers(self) -> list[Header]:
-        step = math.ceil(len(self._every_path) / _FIRST_LOOK)
+        step = math.ceil(len(self._every_path) / _SAMPLED_HEADERS)
         return [pictures.header(path) for path in self._every_path[::step]]
 
     @functools.cached_property
@@ -116,14 +120,14 @@ class Folder(torch.utils.data.Dataset[Any]):
 
     @functools.cached_property
     def _channels(self) -> int:
-        """All images are RGB if any is. Only if the first few are grey must all be looked at."""
+        """All images are RGB if any is. Every header is read only if the sample is all grey."""
         if any(header.channels == 3 for header in self._some_headers):
             return 3
         return max(header.channels for header in self._headers.values())
 
     @functools.cached_property
     def _size(self) -> Size:
-        """The size that is stated, or else the commonest."""
+        """The size that is stated, or that all the sampled files share, or else the commonest."""
         if self._rule is not None and self._rule.size is not None:
             return self._rule.size
         some_sizes = {header.size for header in self._some_headers}
@@ -138,10 +142,10 @@ class Folder(torch.utils.data.Dataset[Any]):
         with pictures.opened(path) as picture:
             own_size = pictures.header_of(picture).size
             pixels = pictures.pixels(picture, size, crop=self._rule is not None and self._rule.crop)
-        if size not in (None, own_size) and self._rule is None:
+        if one_size and size != own_size and self._rule is None:
             _check_proportions({path: own_size}, self._size)
             self._warn_of_scaling([path], "some")
-        return pixels.expand(self._channels, -1, -1)  # grey as RGB too
+        return pixels.expand(self._channels, -1, -1).contiguous()  # grey as RGB too
 
     def _warn_of_scaling(self, paths: list[Path], how_many: str) -> None:
         if paths and not self._has_warned:
@@ -164,6 +168,7 @@ class Folder(torch.utils.data.Dataset[Any]):
 
     def whole(self) -> Examples:
         """All the images in memory. Too many are refused before any is read."""
+        # The sample refuses most such folders, before every header has been read.
         stated_size = None if self._rule is None else self._rule.size
         width, height = stated_size or _commonest(header.size for header in self._some_headers)
         channels = max(header.channels for header in self._some_headers)
@@ -182,9 +187,9 @@ class Folder(torch.utils.data.Dataset[Any]):
             images[index] = self.image(index)
         return Examples(
             images,
-            self._names,
+            self._class_of_image,
             self._classes,
-            training_labels=self._training_names,
+            training_labels=self._class_of_training_image,
             channel_axis=1,
             sixteen_bits=self._has_sixteen_bits(),
         )
@@ -257,8 +262,8 @@ def unlabelled_folder(path: str | os.PathLike[str], resize: str | None = None) -
     return Folder(root, splits, "train", classes=None, resize=resize, is_labelled=False)
 
 
-def whole_folder(path: Path, *, labelled: bool) -> Folder:
-    """The folder that a function gets by its path alone, with nothing to say which split."""
+def single_split_folder(path: Path, *, labelled: bool) -> Folder:
+    """Open a folder that has no subfolders for training and testing."""
     if not labelled:
         return unlabelled_folder(path)
     root = _root(path)
@@ -291,7 +296,7 @@ def _text(path: Path) -> str | None:
     if not path.is_file():
         return None
     try:
-        return path.read_text("utf-8-sig").strip()
+        return path.read_text("utf-8-sig").rstrip()
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not in UTF-8. Save it again with that encoding.") from None
 
@@ -300,8 +305,8 @@ def _classes_file(path: Path) -> Classes:
     text = _text(path)
     if text is None:
         return None
-    if text.lower() in RULES:
-        return text.lower()
+    if text.strip().lower() in RULES:
+        return text.strip().lower()
     names = [line.strip() for line in text.split("\n")]
     if "" in names:
         raise ValueError(

@@ -17,7 +17,7 @@ from cocolib.core.contract.streams import (
     with_progress,
 )
 from cocolib.data import loaders, preprocessing
-from cocolib.data.folders import Folder, FolderStream, whole_folder
+from cocolib.data.folders import Folder, FolderStream, single_split_folder
 from cocolib.data.preprocessing import Preprocess
 
 _MOST_IN_A_STEP = 4096  # inputs, which a mixture of networks shares out among them
@@ -48,7 +48,7 @@ def open_stream(
     if isinstance(source, Stream):
         return source
     if is_path:
-        source = whole_folder(Path(source), labelled=labelled)
+        source = single_split_folder(Path(source), labelled=labelled)
     if isinstance(source, Folder):
         return _folder_stream(source, labelled, preprocess)
     if is_lazy(source):

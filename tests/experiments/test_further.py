@@ -92,7 +92,7 @@ def test_the_share_of_active_units_on_a_network_whose_biases_decide_it():
     for layer, active in zip(model[:6:2], (4, 1, 1), strict=True):
         layer.parametrizations.weight.original0.data.zero_()
         layer.bias.data = torch.tensor([1.0] * active + [-1.0] * (4 - active))
-    found = replace(units("inputs")[0], input_noise=0.5).measure(model)
+    found = replace(units("inputs")[0], input_noise=0.5).extra_columns(model)
     assert found == {"active_clean": 0.5, "active_noisy": 0.5, "bias": 0}
 
 

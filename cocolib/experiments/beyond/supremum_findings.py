@@ -7,7 +7,7 @@ import pandas as pd
 
 from cocolib.experiments.beyond.supremum import NO_TRANSFORM
 from cocolib.experiments.cocomplexity import dissociation_findings, invariance_findings
-from cocolib.experiments.cocomplexity.shared.comparisons import established, replicated
+from cocolib.experiments.cocomplexity.shared.comparisons import replicate_means, significant_signs
 from cocolib.experiments.cocomplexity.shared.published import with_published
 from cocolib.workflow.report import verdicts
 from cocolib.workflow.report.claims import claim
@@ -88,9 +88,9 @@ def survival(run: Run, replicates: Run) -> pd.DataFrame:
     """
     ends = run.table.query("climbed == steps").set_index(["transform", "architecture"])
     each_alone = {name: [name] for name in replicates.parameters["transforms"]}
-    sampled = replicated(replicates, each_alone)
+    sampled = replicate_means(replicates, each_alone)
     rows = []
-    for (transform, first, second), sign in established(sampled).items():
+    for (transform, first, second), sign in significant_signs(sampled).items():
         keys = [(transform, first), (transform, second)]
         if not set(keys) <= set(ends.index):
             continue

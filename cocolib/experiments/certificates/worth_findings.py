@@ -5,7 +5,7 @@ import itertools
 import pandas as pd
 
 from cocolib.experiments.certificates.worth import MATCHED
-from cocolib.experiments.cocomplexity.shared.comparisons import established, replicated
+from cocolib.experiments.cocomplexity.shared.comparisons import replicate_means, significant_signs
 from cocolib.workflow.report.claims import claim
 from cocolib.workflow.report.names import NAMES
 from cocolib.workflow.report.verdicts import Status, Verdict, whole_record
@@ -39,9 +39,9 @@ def certificates(run: Run) -> pd.DataFrame:
 def beside_table_1(run: Run, orderings: Run) -> pd.DataFrame:
     """The `certificates` without augmentation, and each network's invariance co-complexity.
 
-    That is in ``measure``, with its standard error over the replicates of `orderings`.
+    The columns ``measure`` and ``measure_stderr`` are over the replicates of `orderings`.
     """
-    replicates = replicated(orderings, TASK_TRANSFORMS).groupby("group")
+    replicates = replicate_means(orderings, TASK_TRANSFORMS).groupby("group")  # a group is a task
     measures = pd.DataFrame(
         {"measure": replicates.mean().stack(), "measure_stderr": replicates.sem().stack()}
     )
@@ -49,7 +49,7 @@ def beside_table_1(run: Run, orderings: Run) -> pd.DataFrame:
     return plain.join(measures, on=["task", "architecture"], how="inner")
 
 
-def _recorded_by(setting: str) -> pd.DataFrame:
+def _bounds_pivoted_on(setting: str) -> pd.DataFrame:
     """The recorded certificates, with a column for each value of one setting."""
     others = [name for name in ("task", "architecture", "transform", "seed") if name != setting]
     rows = with_matched(whole_record("worth"))
@@ -58,7 +58,7 @@ def _recorded_by(setting: str) -> pd.DataFrame:
 
 def _without_augmentation() -> pd.DataFrame:
     """The recorded certificates: a row for each task and seed, and a column for each network."""
-    return _recorded_by("architecture").xs("plain", level="transform")
+    return _bounds_pivoted_on("architecture").xs("plain", level="transform")
 
 
 def _lower_with_every_seed(found: Verdict, differences: dict[str, pd.Series]) -> Status:
@@ -80,7 +80,7 @@ def _lower_with_every_seed(found: Verdict, differences: dict[str, pd.Series]) ->
 
 def _compare_augmentations(found: Verdict, lower: str, higher: str) -> Status:
     """Judge whether one augmentation is below another, for every network and task."""
-    bounds = _recorded_by("transform")
+    bounds = _bounds_pivoted_on("transform")
     groups = (bounds[lower] - bounds[higher]).groupby(["task", "architecture"])
     differences = {f"{NAMES[network]}, {task}": values for (task, network), values in groups}
     return _lower_with_every_seed(found, differences)
@@ -92,7 +92,8 @@ def _ordered_pairs(bounds: pd.DataFrame) -> pd.DataFrame:
     A pair is neither ``same`` nor ``opposite`` unless the measure orders it over the replicates,
     and the certificate with every seed.
     """
-    signs = established(replicated(whole_record("orderings"), TASK_TRANSFORMS))
+    measures = replicate_means(whole_record("orderings"), TASK_TRANSFORMS)
+    signs = significant_signs(measures)  # 0 for a pair that the replicates do not order
     pairs = []
     for (task, first, second), sign in signs.items():
         agreement = sign * (bounds[first] - bounds[second]).loc[task]
@@ -102,13 +103,13 @@ def _ordered_pairs(bounds: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(pairs)
 
 
-def _by_first_rule(bounds: pd.DataFrame) -> str:
+def _agreement_on_one_draw(bounds: pd.DataFrame) -> str:
     """How many pairs Table 1's one draw of networks orders as the mean certificates do."""
-    measures = replicated(whole_record("invariance"), TASK_TRANSFORMS).groupby("group").mean()
+    measures = replicate_means(whole_record("invariance"), TASK_TRANSFORMS).groupby("group").mean()
     means = bounds.groupby("task").mean()
     same = pd.concat(
         (measures[first] - measures[second]) * (means[first] - means[second]) > 0
-        for first, second in itertools.combinations(measures, 2)
+        for first, second in itertools.combinations(measures.columns, 2)
     )
     return f"{same.sum()} of {len(same)} in the same order"
 
@@ -160,17 +161,19 @@ def judge_mirror_hurts(found: Verdict) -> Status:
     expected="false at this size",
 )
 def judge_measure_foresees(found: Verdict) -> Status:
-    """Count the pairs that the measure orders over replicates, and the certificate with every seed.
+    """Compare the order of each pair of networks by the measure with that by the certificate.
 
-    The claim holds if all pairs count and agree, and is otherwise undecided if none disagrees. It
-    is mixed if more agree than disagree, and otherwise false.
+    - It holds if all pairs are in the same order.
+    - It is undecided if, short of that, none is opposite.
+    - It is mixed if more are the same than opposite.
+    - Otherwise it is false.
     """
     bounds = _without_augmentation()
     pairs = _ordered_pairs(bounds)
     for task, rows in pairs.groupby("task"):
         counts = f"{rows.same.sum()} in the same order, {rows.opposite.sum()} opposite"
         found[f"Pairs of networks on {task} digits"] = f"{counts}, of {len(rows)}"
-    found["By our first rule, on Table 1's one draw"] = _by_first_rule(bounds)
+    found["By our first rule, on Table 1's one draw"] = _agreement_on_one_draw(bounds)
 
     if pairs.same.all():
         return Status.HOLDS

@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cocolib.core import seeds
 from cocolib.core.checks import choice, count
 from cocolib.core.devices import resolve_device
 from cocolib.core.estimate import Estimate
 from cocolib.core.rows import as_row
-from cocolib.core.seeds import generator
 from cocolib.workflow import base
 from cocolib.workflow.base import Count, Row, Width, at_most
 from cocolib.workflow.presets import Presets
@@ -67,7 +67,7 @@ def fit_linear(x: Tensor, y: Tensor, method: str) -> Tensor:
     Returns:
         The weights, shaped (clouds, dimension, 1).
     """
-    choice("method", method, FITS)
+    method = choice("method", method, FITS)
     ridge = _RIDGE * torch.eye(x.shape[2], dtype=x.dtype, device=x.device)
     labels = y[:, :, None]
     if method == "least-squares":
@@ -100,7 +100,7 @@ class Series(base.Unit):
     seed: int
 
     def run(self, device: str) -> list[Row]:
-        """A row for each width: the gap with its errors, and two more means over the trials."""
+        """A row for each width: the gap's estimate, the training error and the minority's share."""
         place = resolve_device(device)
         if place.type == "mps":  # which has no float64
             place = torch.device("cpu")
@@ -109,10 +109,12 @@ class Series(base.Unit):
         for start in range(0, self.trials, _TRIALS_AT_ONCE):
             trials = min(_TRIALS_AT_ONCE, self.trials - start)
             shape = trials, self.m + _TEST_POINTS, self.dimension
-            points = torch.randn(shape, generator=generator(self.seed, "points", start)).to(place)
+            points = torch.randn(shape, generator=seeds.generator(self.seed, "points", start)).to(
+                place
+            )
             features = F.pad(points, (1, 0), value=1.0).double()  # the 1 is for the intercept
             for width in self.widths:
-                rng = generator(self.seed, "labels", start, width)
+                rng = seeds.generator(self.seed, "labels", start, width)
                 is_positive = self._labels(generator_outputs(points, width, rng), features)
                 outcomes[width].append(self._outcomes(features, is_positive).cpu())
         return [_summary(width, torch.cat(parts, 1)) for width, parts in outcomes.items()]
@@ -185,7 +187,8 @@ class Parameters(base.Parameters):
     def units(self) -> list[Series]:
         """A series for each dimension, fit, kind of labels and size of the training set."""
         numbers_in_a_trial = (max(self.m) + _TEST_POINTS) * max(*self.widths, *self.dimensions)
-        count(numbers_in_a_trial, f"(m + {_TEST_POINTS}) x widths or dimensions")  # or it raises
+        # This refuses a trial that would not fit in memory.
+        count(numbers_in_a_trial, f"(m + {_TEST_POINTS}) x widths or dimensions")
         widths = tuple(sorted(self.widths))
         grid = itertools.product(self.dimensions, self.fits, self.balanced, self.m)
         return [

@@ -9,17 +9,17 @@ from cocolib.workflow.report.verdicts import Status, Verdict, whole_record
 
 
 def _judge_ordering(found: Verdict, more_invariant: list[str]) -> Status:
-    """Judge the comparisons in which the paper has one of these architectures as the lower."""
+    """Judge the pairs whose ``first`` network, which the paper calls more invariant, is listed."""
     run = whole_record("orderings")
     differences = comparisons.paired_differences(run)
     differences = differences[differences["first"].isin(more_invariant)]
-    default = differences.query("not balanced").finding
-    balanced = differences.query("balanced").finding
+    default_findings = differences.query("not balanced").finding
+    balanced_findings = differences.query("balanced").finding
     replicates = run.table.query("balanced").replicate.nunique()
-    found["Comparisons with default networks"] = words.tally(default)
+    found["Comparisons with default networks"] = words.tally(default_findings)
     label = f"With balanced networks, in {replicates} replicates (no part of the verdict)"
-    found[label] = words.tally(balanced)
-    return comparisons.judge_all_lower(default)
+    found[label] = words.tally(balanced_findings)
+    return comparisons.judge_all_lower(default_findings)
 
 
 @claim(

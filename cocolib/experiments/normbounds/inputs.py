@@ -46,7 +46,7 @@ class NoisyRun(TrainingRun):
         return replace(super().protocol(), input_noise=self.input_noise)
 
     @torch.no_grad()
-    def measure(self, model: Any) -> Row:
+    def extra_columns(self, model: Any) -> Row:
         """The share of hidden units above 0, on test images, and the convolutions' mean bias."""
         clean = dataset(self.dataset, "test").images[:_PROBED_IMAGES]
         noise = self.input_noise * torch.randn(clean.shape, generator=generator(self.seed, "probe"))

@@ -20,14 +20,14 @@ _SETTINGS = ["dataset", "outputs", "depth", "side"]
 
 
 def complexities(attempts: pd.DataFrame, claimed: Iterable[str] = CLAIMED) -> pd.DataFrame:
-    """A row for the attained complexity in each setting, and one for each claim that covers it.
+    """A row for the attained complexity in each setting, and one for each bound that covers it.
 
     Args:
         attempts: The table of a run.
         claimed: The columns that hold claimed bounds.
 
     Returns:
-        The ``quantity`` is ``attained``, which has an interval, or the name of a claim's column.
+        The ``quantity`` is ``attained``, which has an interval, or the name of a bound's column.
         The ``ratio`` is its ``value`` over the attained complexity.
     """
     parts = [attempts[[*_SETTINGS, "value", "low", "high"]].assign(quantity="attained")]
@@ -54,5 +54,5 @@ def judge_others_survive(found: Verdict) -> Status:
         count = int((covered.low > covered[column]).sum())
         found[f"Settings in which a network exceeds {name}"] = f"{count} of {len(covered)}"
         exceeded[column] = count
-    del exceeded["neurips"]
+    del exceeded["neurips"]  # it is reported, but is no part of this claim
     return verdicts.holds(not any(exceeded.values()))

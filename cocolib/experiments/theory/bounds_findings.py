@@ -20,7 +20,7 @@ THEOREM_2 = Claim(
     title="Theorem 2",
     says="adding the generators' complexity covers every generator at once",
     expected="holds (proof repaired)",
-    rule=ExactTests(tests=["theorem-2"], if_passed="proof repaired"),
+    rule=ExactTests(tests=["theorem-2"], note_if_upheld="proof repaired"),
 )
 
 
@@ -31,9 +31,9 @@ REMARK_1 = Claim(
     expected="holds (only if the generator may depend on the sample)",
     rule=ExactTests(
         tests=["fixed-generator-gap"],
-        if_passed="only if the generator may depend on the sample",
-        if_failed="even for a fixed generator",
-        failure=Status.HOLDS,
+        note_if_upheld="only if the generator may depend on the sample",
+        note_if_refuted="even for a fixed generator",
+        status_if_refuted=Status.HOLDS,
     ),
 )
 
@@ -47,13 +47,13 @@ THEOREM_3 = Claim(
     headline="Co-complexity limits the gap, for all classifiers at once",
     rule=ExactTests(
         tests=["theorem-3"],
-        survives=[
+        repairs=[
             "theorem-3-repaired",
             "theorem-3-repaired-by-co-complexity",
             "theorem-3-one-pair",
             "product-within-co-complexity",
         ],
-        if_failed="when read uniformly",
+        note_if_refuted="when read uniformly",
     ),
 )
 
@@ -65,8 +65,8 @@ REMARK_2 = Claim(
     expected="false (the term is smaller, but is no bound)",
     rule=ExactTests(
         tests=["gap-within-co-complexity"],
-        survives=["gap-within-product"],
-        if_failed="the term is smaller, but is no bound",
+        repairs=["gap-within-product"],
+        note_if_refuted="the term is smaller, but is no bound",
     ),
 )
 
@@ -78,8 +78,8 @@ COROLLARY_3_1 = Claim(
     expected="false (when read uniformly)",
     rule=ExactTests(
         tests=["corollary-3.1", "corollary-3.1-one-labelling"],
-        survives=["theorem-3-repaired"],
-        if_failed="when read uniformly",
+        repairs=["theorem-3-repaired"],
+        note_if_refuted="when read uniformly",
     ),
 )
 
@@ -90,7 +90,7 @@ THEOREM_4 = Claim(
     says="co-complexity bounds the gap from below",
     expected="false (when read uniformly)",
     rule=ExactTests(
-        tests=["theorem-4"], survives=["theorem-4-repaired"], if_failed="when read uniformly"
+        tests=["theorem-4"], repairs=["theorem-4-repaired"], note_if_refuted="when read uniformly"
     ),
 )
 
@@ -100,7 +100,9 @@ REMARK_3 = Claim(
     title="Remark 3",
     says="co-complexity acts as a variance",
     expected="false (falls with Theorems 3 and 4)",
-    rule=ExactTests(tests=["theorem-3", "theorem-4"], if_failed="falls with Theorems 3 and 4"),
+    rule=ExactTests(
+        tests=["theorem-3", "theorem-4"], note_if_refuted="falls with Theorems 3 and 4"
+    ),
 )
 
 
@@ -109,7 +111,9 @@ EQUATION_23 = Claim(
     title="Equation 23",
     says="with one generator, correlated complexity bounds the gap",
     expected="false (when read uniformly)",
-    rule=ExactTests(tests=["equation-23"], survives=["theorem-1"], if_failed="when read uniformly"),
+    rule=ExactTests(
+        tests=["equation-23"], repairs=["theorem-1"], note_if_refuted="when read uniformly"
+    ),
 )
 
 
@@ -118,7 +122,7 @@ EQUATIONS_20_21 = Claim(
     title="Equations 20 and 21",
     says="matched complexity pairs two samples within orbits before it measures a space",
     expected="holds (computed, given a rule for ties)",
-    rule=ExactTests(tests=["matched-range"], if_passed="computed, given a rule for ties"),
+    rule=ExactTests(tests=["matched-range"], note_if_upheld="computed, given a rule for ties"),
 )
 
 
@@ -127,5 +131,7 @@ THEOREM_7 = Claim(
     title="Theorem 7",
     says="the matched complexity bounds the gap",
     expected="false (when read uniformly)",
-    rule=ExactTests(tests=["theorem-7"], survives=["theorem-1"], if_failed="when read uniformly"),
+    rule=ExactTests(
+        tests=["theorem-7"], repairs=["theorem-1"], note_if_refuted="when read uniformly"
+    ),
 )

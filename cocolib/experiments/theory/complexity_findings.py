@@ -9,7 +9,7 @@ EQUATION_1 = Claim(
     title="Equation 1",
     says="Rademacher complexity measures how well a space can match coin flips",
     expected="holds (computed)",
-    rule=ExactTests(tests=["rademacher-range"], if_passed="computed"),
+    rule=ExactTests(tests=["rademacher-range"], note_if_upheld="computed"),
 )
 
 
@@ -18,7 +18,7 @@ EQUATION_2 = Claim(
     title="Equation 2",
     says="correlated complexity, measured on pairs of points, is at most Rademacher complexity",
     expected="holds (proof repaired)",
-    rule=ExactTests(tests=["correlated-range"], if_passed="proof repaired"),
+    rule=ExactTests(tests=["correlated-range"], note_if_upheld="proof repaired"),
 )
 
 
@@ -27,7 +27,7 @@ EQUATION_3 = Claim(
     title="Equation 3",
     says="co-complexity is the correlated complexity of the patterns of mistakes",
     expected="holds (computed)",
-    rule=ExactTests(tests=["co-complexity-is-correlated-product"], if_passed="computed"),
+    rule=ExactTests(tests=["co-complexity-is-correlated-product"], note_if_upheld="computed"),
 )
 
 
@@ -54,7 +54,7 @@ P3 = Claim(
     title="P3",
     says="co-complexity is at most the sum of the two correlated complexities",
     expected="holds (proof repaired)",
-    rule=ExactTests(tests=["p3"], if_passed="proof repaired"),
+    rule=ExactTests(tests=["p3"], note_if_upheld="proof repaired"),
 )
 
 
@@ -63,7 +63,7 @@ LEMMA_2 = Claim(
     title="Lemma 2",
     says="properties P1 to P3 hold, and correlated complexity is at most Rademacher complexity",
     expected="holds (proof repaired)",
-    rule=ExactTests(tests=["p1", "p2", "p3", "correlated-range"], if_passed="proof repaired"),
+    rule=ExactTests(tests=["p1", "p2", "p3", "correlated-range"], note_if_upheld="proof repaired"),
 )
 
 
@@ -74,8 +74,8 @@ P4 = Claim(
     expected="mixed (an analogy in part)",
     rule=ExactTests(
         tests=["self-information"],
-        survives=["mutual-range"],
-        if_failed="an analogy in part",
-        failure=Status.MIXED,
+        repairs=["mutual-range"],
+        note_if_refuted="an analogy in part",
+        status_if_refuted=Status.MIXED,
     ),
 )

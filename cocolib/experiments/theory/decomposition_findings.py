@@ -9,7 +9,9 @@ LEMMA_1 = Claim(
     title="Lemma 1",
     says="co-complexity is at most a mixture of invariance and dissociation",
     expected="holds (proof repaired)",
-    rule=ExactTests(tests=["lemma-1", "lemma-1-without-smoothness"], if_passed="proof repaired"),
+    rule=ExactTests(
+        tests=["lemma-1", "lemma-1-without-smoothness"], note_if_upheld="proof repaired"
+    ),
 )
 
 
@@ -20,8 +22,8 @@ REMARK_5 = Claim(
     expected="mixed (usual, but not always)",
     rule=ExactTests(
         tests=["more-invariances-raise-alpha"],
-        if_failed="usual, but not always",
-        failure=Status.MIXED,
+        note_if_refuted="usual, but not always",
+        status_if_refuted=Status.MIXED,
     ),
 )
 
@@ -31,7 +33,7 @@ THEOREM_6 = Claim(
     title="Theorem 6",
     says="invariance and dissociation bound the best fit's error",
     expected="false",
-    rule=ExactTests(tests=["theorem-6"], survives=["theorem-6-repaired"]),
+    rule=ExactTests(tests=["theorem-6"], repairs=["theorem-6-repaired"]),
 )
 
 
@@ -49,7 +51,7 @@ PROPOSITION_1 = Claim(
     title="Proposition 1",
     says="growth functions bound invariance and dissociation",
     expected="holds (for the signed invariance)",
-    rule=ExactTests(tests=["proposition-1"], if_passed="for the signed invariance"),
+    rule=ExactTests(tests=["proposition-1"], note_if_upheld="for the signed invariance"),
 )
 
 
@@ -69,8 +71,8 @@ REMARK_7 = Claim(
     expected="mixed (possible, but not for the reason given)",
     rule=ExactTests(
         tests=["proposition-1-for-equation-6"],
-        survives=["twist-keeps-dissociation"],
-        if_failed="possible, but not for the reason given",
-        failure=Status.MIXED,
+        repairs=["twist-keeps-dissociation"],
+        note_if_refuted="possible, but not for the reason given",
+        status_if_refuted=Status.MIXED,
     ),
 )

@@ -11,7 +11,7 @@ THEOREM_5 = Claim(
     expected="holds (with a new proof, but applies only in trivial cases)",
     rule=ExactTests(
         tests=["theorem-5", "independence-is-trivial"],
-        if_passed="with a new proof, but applies only in trivial cases",
+        note_if_upheld="with a new proof, but applies only in trivial cases",
     ),
 )
 
@@ -23,9 +23,9 @@ REMARK_4 = Claim(
     expected="mixed (an analogy in part)",
     rule=ExactTests(
         tests=["self-information"],
-        survives=["mutual-range"],
-        if_failed="an analogy in part",
-        failure=Status.MIXED,
+        repairs=["mutual-range"],
+        note_if_refuted="an analogy in part",
+        status_if_refuted=Status.MIXED,
     ),
 )
 
@@ -37,7 +37,7 @@ COROLLARY_5_1 = Claim(
     expected="false (when read uniformly over both spaces)",
     rule=ExactTests(
         tests=["corollary-5.1"],
-        survives=["corollary-5.1-one-generator"],
-        if_failed="when read uniformly over both spaces",
+        repairs=["corollary-5.1-one-generator"],
+        note_if_refuted="when read uniformly over both spaces",
     ),
 )

@@ -9,7 +9,7 @@ EQUATIONS_4_5 = Claim(
     title="Equations 4 and 5",
     says="transforms that keep every label group the points into extended sets, or orbits",
     expected="holds (computed)",
-    rule=ExactTests(tests=["generators-are-invariant"], if_passed="computed"),
+    rule=ExactTests(tests=["generators-are-invariant"], note_if_upheld="computed"),
 )
 
 
@@ -18,7 +18,7 @@ EQUATION_6 = Claim(
     title="Equation 6",
     says="invariance co-complexity measures how often a space can split a pair within an orbit",
     expected="holds (computed)",
-    rule=ExactTests(tests=["invariance-range"], if_passed="computed"),
+    rule=ExactTests(tests=["invariance-range"], note_if_upheld="computed"),
 )
 
 
@@ -27,7 +27,7 @@ EQUATION_7 = Claim(
     title="Equation 7",
     says="dissociation measures how well a space can match coin flips on pairs across orbits",
     expected="holds (computed)",
-    rule=ExactTests(tests=["dissociation-range"], if_passed="computed"),
+    rule=ExactTests(tests=["dissociation-range"], note_if_upheld="computed"),
 )
 
 
@@ -36,7 +36,7 @@ EQUATION_8 = Claim(
     title="Equation 8",
     says="anchored dissociation measures a space's freedom on pairs that share their first point",
     expected="holds (computed)",
-    rule=ExactTests(tests=["anchored-range"], if_passed="computed"),
+    rule=ExactTests(tests=["anchored-range"], note_if_upheld="computed"),
 )
 
 
@@ -46,6 +46,8 @@ EQUATION_9 = Claim(
     says="co-complexity lies between its values within and across orbits (Rademacher smoothness)",
     expected="mixed (an assumption that can fail)",
     rule=ExactTests(
-        tests=["smooth"], if_failed="an assumption that can fail", failure=Status.MIXED
+        tests=["smooth"],
+        note_if_refuted="an assumption that can fail",
+        status_if_refuted=Status.MIXED,
     ),
 )

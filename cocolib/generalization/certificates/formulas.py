@@ -10,7 +10,7 @@ import torch
 from cocolib.core.checks import count, probability, whole_number
 from cocolib.core.estimate import log_choose
 
-_MOST_EXAMPLES = 10**8  # the compression bound's sum holds a term for up to every one
+_MOST_EXAMPLES = 10**8  # the compression bound sums up to n terms
 _PRECISION = 1e-15  # of a root
 _LARGEST_RATE = 8.0
 
@@ -21,7 +21,8 @@ def percent(bound: float) -> str:
     >>> percent(0.01991), percent(0.07)
     ('2.00%', '7.00%')
     """
-    return f"{math.ceil(round(bound * 10_000, 9)) / 100:.2f}%"
+    hundredths = round(bound * 10_000, 9)  # so that float noise does not turn 7.00% into 7.01%
+    return f"{math.ceil(hundredths) / 100:.2f}%"
 
 
 def _counts(k: int, name: str, n: int) -> tuple[int, int]:
@@ -55,9 +56,10 @@ def binomial(errors: int, n: int, delta: float) -> float:
 
 
 def compression(k: int, n: int, delta: float) -> float:
-    """Campi and Garatti's bound, for a preferent compression of n examples to k.
+    """Campi and Garatti's bound, for a compression of n examples to k.
 
-    It is 1 if k = n, and otherwise the ε that solves
+    The compression must be preferent: deleting examples that it leaves out must not change it.
+    The bound is 1 if k = n, and otherwise the ε that solves
     ``(δ/n) Σ C(j, k) / C(n, k) (1 - ε)^(j - n) = 1``, where j runs from k to n - 1.
 
     >>> round(compression(10, 1000, 0.01), 6)
@@ -93,12 +95,12 @@ def progressive(errors: int, n: int, delta: float) -> float:
     """The bound of progressive validation, on the mean true error of the classifiers used.
 
     Each of n examples was scored by a classifier that was chosen before it was seen. The bound is
-    the r at which the mean of ``exp(-λ errors) / (1 - (1 - exp(-λ)) r)^n``, over the λ of
+    the r at which the average of ``exp(-λ errors) / (1 - (1 - exp(-λ)) r)^n``, over the λ of
     `progressive_rates`, reaches 1/δ.
 
-    With r_t the true error at step t, ``exp(-λ errors) / Π(1 - (1 - exp(-λ)) r_t)`` has mean 1. So
-    by Markov's inequality its mean over λ is below 1/δ, with probability 1 - δ. By the inequality
-    of the means, putting the mean error in place of each r_t only lowers it.
+    With r_t the true error at step t, ``exp(-λ errors) / Π(1 - (1 - exp(-λ)) r_t)`` has expectation
+    1. So by Markov's inequality its average over λ is below 1/δ, with probability 1 - δ. By AM-GM,
+    putting the mean error in place of each r_t only lowers it.
 
     >>> round(binomial(180, 30_000, 0.01), 5), round(progressive(180, 30_000, 0.01), 5)
     (0.00712, 0.00779)

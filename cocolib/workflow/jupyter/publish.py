@@ -1,4 +1,4 @@
-"""An executed chapter as a page for Sphinx: its files taken out, and its outputs in both forms."""
+"""An executed chapter as a page for Sphinx: its files taken out, its outputs in HTML and LaTeX."""
 
 import base64
 import html
@@ -59,7 +59,8 @@ def _with_pictures_as_files(page: str, folder: Path, address: str) -> str:
 
 def _command(facts: outputs.Facts, notebook: Any, chapter: str) -> str:
     """What computes an output: the command of its run, or else that of the whole notebook."""
-    if facts.origin:
+    comes_from_a_run = bool(facts.origin)
+    if comes_from_a_run:
         return facts.command
     return shown.command(chapter, notebook.metadata.get("papermill", {}).get("parameters", {}))
 
@@ -77,7 +78,7 @@ def _take_out_files(notebook: Any, chapter: str, folder: Path) -> None:
             output.data["text/latex"] = _as_latex(entry.facts, in_stage)
         command = _command(entry.facts, notebook, chapter)
         page = output.data["text/html"].replace(outputs.END_OF_FILES, _folded_command(command))
-        page = outputs.LINK.sub(rf'<a download href="{address}/{entry.name}.\1">', page)
+        page = outputs.LINK.sub(rf'<a download href="{address}/{entry.name}.\g<extension>">', page)
         if previews.is_of_the_book(entry):
             page = f'<div id="{previews.anchor(entry)}">{page}</div>'
         output.data["text/html"] = page
@@ -90,12 +91,13 @@ def _stays_in_its_cell(output: Any) -> bool:
     return not {"text/html", "text/markdown"} & set(output.get("data", {}))
 
 
-def _unboxed(cell: Cell) -> Iterator[Cell]:
+def _split_off_outputs(cell: Cell) -> Iterator[Cell]:
     """The cell, and then its figures, tables and computed prose as cells of text."""
     if "parameters" in tags(cell):
         cell.metadata["mystnb"] = _PROMPTS
     leaving = []
     if cell.cell_type == "code" and not tags(cell) & _OUTPUT_HIDDEN:
+        # All that follows the first figure leaves the cell too, which keeps the order.
         staying = list(itertools.takewhile(_stays_in_its_cell, cell.outputs))
         leaving = cell.outputs[len(staying) :]
         cell.outputs = staying
@@ -127,7 +129,9 @@ def publish(
     folder.mkdir(parents=True, exist_ok=True)
     address = previews.files_address(chapter, start=chapter)
     _take_out_files(notebook, chapter, folder)
-    notebook.cells = [part for cell in for_readers(notebook.cells) for part in _unboxed(cell)]
+    notebook.cells = [
+        part for cell in for_readers(notebook.cells) for part in _split_off_outputs(cell)
+    ]
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             text = previews.filled_in(cell.source, items, start=chapter)

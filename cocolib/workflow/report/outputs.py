@@ -16,7 +16,7 @@ from IPython.display import display
 
 from cocolib.workflow.report.shown import Origin
 
-LINK = re.compile(r'<a download="[^"]*\.(\w+)" href="data:[^,]*,([^"]*)">')
+LINK = re.compile(r'<a download="[^"]*\.(?P<extension>\w+)" href="data:[^,]*,([^"]*)">')
 _FORMAT_NAMES = {"csv": "CSV", "svg": "SVG", "pdf": "PDF", "tex": "LaTeX"}
 _MEDIA_TYPES = {
     "csv": "text/csv",

@@ -84,7 +84,7 @@ def judge_all_lower(findings: pd.Series) -> Status:
     return verdicts.reproduced(lower, len(findings))
 
 
-def replicated(run: Run, groups: Mapping[str, list[str]]) -> pd.DataFrame:
+def replicate_means(run: Run, groups: Mapping[str, list[str]]) -> pd.DataFrame:
     """Each replicate's mean over each named group of transforms, for default networks on MNIST.
 
     The rows are indexed by ``group`` and ``replicate``, and each architecture has a column. A mean
@@ -96,8 +96,8 @@ def replicated(run: Run, groups: Mapping[str, list[str]]) -> pd.DataFrame:
     return pd.concat(means, names=["group"]).unstack("architecture")
 
 
-def established(values: pd.DataFrame) -> pd.Series:
-    """For each group of `replicated` values and two architectures, the sign of first less second.
+def significant_signs(values: pd.DataFrame) -> pd.Series:
+    """For each group of `replicate_means` and two architectures, the sign of first less second.
 
     It is 0 unless the paired interval, corrected for the number of pairs, excludes 0.
     """

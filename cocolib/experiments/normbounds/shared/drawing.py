@@ -30,6 +30,7 @@ _OWN_FINALS = {
     "mixup": "error on midpoints",
     "augmentation": "changed by a turn",
 }
+"""The final values that are drawn for a user's own training, with their names."""
 _OWN_LOGGED = "train_accuracy", "test_accuracy", "log_frobenius_product"
 _OWN_SETTINGS = "random_labels", "decay", "equal_steps"
 

@@ -17,13 +17,15 @@ WITHIN = 0.1
 GUESSING = 0.9
 """The error of guessing among ten digits. A bound above it is vacuous."""
 
+_EVERY_RUN = "seed >= 0"  # a query that all runs match
+
 
 def _lacks(run: Run, needs: str) -> bool:
     """Whether any of the runs that the record lacks matches the query `needs`."""
     return bool(run.missing) and not pd.DataFrame(run.missing).query(needs).empty
 
 
-def largest(experiment: str, needs: str = "seed >= 0") -> tuple[Run, pd.DataFrame]:
+def largest(experiment: str, needs: str = _EVERY_RUN) -> tuple[Run, pd.DataFrame]:
     """The largest record that lacks none of the runs that a query `needs`, and those runs."""
     paper = records.load(experiment, paper=True)
     if paper is None or _lacks(paper, needs):
@@ -42,7 +44,10 @@ def published_size(experiment: str) -> Run:
 
 
 def judge_values(found: Verdict, experiment: str, columns: list[str]) -> Status:
-    """Judge whether the final values in these columns are all `WITHIN` the published ones."""
+    """Judge whether the final values in these columns are all `WITHIN` the published ones.
+
+    `trained.finals` adds the columns ``published_NAME``, from the table `published.RUNS`.
+    """
     run = published_size(experiment)
     rows = trained.finals(run)
     ratios = pd.concat([rows[name] / rows[f"published_{name}"] for name in columns]).dropna()

@@ -122,7 +122,7 @@ class TrainingRun(base.Unit):
         """What the run draws its training set from."""
         return dataset(self.dataset)
 
-    def measure(self, model: nn.Module) -> Row:
+    def extra_columns(self, model: nn.Module) -> Row:
         """Further columns, for a run that asks another question."""
         return {}
 
@@ -171,7 +171,7 @@ class TrainingRun(base.Unit):
         }
         last_epoch = done.log[-1] if done.log else {}
         if not done.diverged:
-            row |= last_epoch | self._final_columns(done) | self.measure(done.model)
+            row |= last_epoch | self._final_columns(done) | self.extra_columns(done.model)
         row["log"] = {name: [epoch[name] for epoch in done.log] for name in last_epoch}
         return row
 

@@ -22,17 +22,17 @@ class ExactTests:
 
     Attributes:
         tests: The statements of `cocolib.exact` that make up the claim.
-        survives: Those that the book proves in its place. If one fails, the claim is undecided.
-        if_passed: The verdict's qualifier if no test fails.
-        if_failed: The verdict's qualifier if one does.
-        failure: The status if one does.
+        repairs: Those that the book proves in its place. If one fails, the claim is undecided.
+        note_if_upheld: The verdict's qualifier if no test fails.
+        note_if_refuted: The verdict's qualifier if one does.
+        status_if_refuted: The status if one does.
     """
 
     tests: Sequence[str]
-    survives: Sequence[str] = ()
-    if_passed: str = ""
-    if_failed: str = ""
-    failure: Status = Status.FALSE
+    repairs: Sequence[str] = ()
+    note_if_upheld: str = ""
+    note_if_refuted: str = ""
+    status_if_refuted: Status = Status.FALSE
 
     def __call__(self, found: Verdict) -> Status:
         """Add the counts of failures to the verdict, and return its status."""
@@ -40,14 +40,14 @@ class ExactTests:
         found["Exact tests on small problems"] = f"{failed:,} of {tested:,} fail"
         found.states_size = True
 
-        broken, tried = _failed_and_tested(self.survives)
-        if self.survives:
-            count = len(self.survives)
+        broken, tried = _failed_and_tested(self.repairs)
+        if self.repairs:
+            count = len(self.repairs)
             what = "the statement" if count == 1 else f"all {count} statements"
             found[f"Tests of {what} that we prove instead"] = f"{broken:,} of {tried:,} fail"
         if broken:
             found.qualifier = "our repair fails"
             return Status.UNDECIDED
 
-        found.qualifier = self.if_failed if failed else self.if_passed
-        return self.failure if failed else Status.HOLDS
+        found.qualifier = self.note_if_refuted if failed else self.note_if_upheld
+        return self.status_if_refuted if failed else Status.HOLDS
