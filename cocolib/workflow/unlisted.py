@@ -36,7 +36,8 @@ def check_units(cache: Cache, units: Iterable[Unit]) -> None:
         result = checkpoint.with_suffix(".json")
         if os.path.lexists(result) and cache.read(unit) is None:
             theirs.append(result)
-        for saved in (checkpoint, checkpoint.with_suffix(".network.pt")):
+        left_behind = checkpoint.parent.glob(f"{checkpoint.stem}.*.pt")  # weights and guarantees
+        for saved in (checkpoint, *left_behind):
             if os.path.lexists(saved) and not zipfile.is_zipfile(saved):  # as torch.save's is
                 theirs.append(saved)
     if theirs:

@@ -204,7 +204,7 @@ def test_a_small_transformer_runs_in_the_loop_and_has_no_norm_bound(digits):
     assert not space.batched and torch.equal(space.signs(x), torch.stack(expected))
     for network in (make(), torchvision.models.resnet18(num_classes=2)):
         with pytest.raises(ValueError, match="skip connection"):
-            cc.norm_bound(network, x, digits.labels[::20], strict=False)
+            cc.norm_bound(network, x, digits.labels[::20] % 2, strict=False)
 
 
 def test_every_form_of_data_loads_alike(folder):

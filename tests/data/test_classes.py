@@ -82,6 +82,7 @@ def test_the_argument_comes_before_the_file(tmp_path):
     "content, cause",
     [
         (b"ant\n\nbee", "blank line"),
+        (b"\nant\nbee", "blank line where output 0"),
         (b"ant\nbea", "'bee' is not among"),
         (b"ant\nbee\nant", "more than once"),
         ("ant\nbee".encode("utf-16"), "UTF-8"),

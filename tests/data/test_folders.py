@@ -172,12 +172,3 @@ def test_an_unclear_resize_is_refused(with_a_panorama, resize):
 def test_resize_is_never_ignored():
     with pytest.raises(ValueError, match="for folders"):
         cc.load_dataset("mnist-sample", resize="crop 20")
-
-
-def test_a_blank_first_line_of_classes_is_refused(tmp_path):
-    for name in ("ash", "elm"):
-        (tmp_path / name).mkdir()
-        Image.new("L", (4, 4), 200).save(tmp_path / name / "a.png")
-    (tmp_path / "classes.txt").write_text("\nash\nelm\n")
-    with pytest.raises(ValueError, match="blank line where output 0"):
-        cc.load_dataset(tmp_path)

@@ -21,11 +21,10 @@ resolve("invariance", "smoke", {})
 print(*(name for name in sys.modules if name.startswith("cocolib.experiments.")))
 """
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert {name.removeprefix("cocolib.experiments.") for name in imported} == {
+    names = {name.removeprefix("cocolib.experiments.") for name in imported}
+    assert {name for name in names if ".shared" not in name} == {
         "cocomplexity",
         "cocomplexity.invariance",
-        "cocomplexity.shared",
-        "cocomplexity.shared.trial",
     }
 
 

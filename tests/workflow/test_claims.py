@@ -166,7 +166,7 @@ def planted(experiment, plant):
         ),
         ("best", lambda u, row: {"bound": 0.0154}, "below-pac-bayes", "holds"),
         ("best", lambda u, row: {"bound": 0.0156}, "below-pac-bayes", "false"),
-        ("best", lambda u, row: {"n": 4000}, "below-two-percent", "not run"),
+        ("best", lambda u, row: {"n": 40_000}, "below-two-percent", "not run"),
         ("best", lambda u, row: {"holdout": 0.99}, "holdout-wins", "false"),
         ("best", lambda u, row: {"holdout": 0.1}, "holdout-wins", "mixed"),
         ("best", lambda u, row: {"bound": 0.141}, "fashion-below-14", "false"),

@@ -105,7 +105,7 @@ def _recorded_networks(found: Verdict) -> pd.DataFrame:
     title="Ours",
     says="for networks that fit their labels, true or random, the bound is above the test error "
     "by less than 0.05",
-    expected="holds",
+    expected="holds at this size",
     story="certificates",
     headline="The bound stays close to the error of networks that have memorised random labels",
 )
@@ -125,7 +125,7 @@ def judge_closeness(found: Verdict) -> Status:
     "bound-follows-noise",
     title="Ours",
     says="the bound rises with each step in the share of random labels",
-    expected="holds",
+    expected="holds at this size",
 )
 def judge_rise(found: Verdict) -> Status:
     """Whether the bound rises from each share of random labels to the next, for each seed."""
@@ -141,7 +141,7 @@ def judge_rise(found: Verdict) -> Status:
     "useful-where-norms-are-not",
     title="Ours",
     says="on true labels the bound is below 10%, where the repaired norm bound is above 100%",
-    expected="holds",
+    expected="holds at this size",
 )
 def judge_usefulness(found: Verdict) -> Status:
     """Whether each run on true labels has a useful bound, and a repaired gap above 1."""
