@@ -53,10 +53,11 @@ def _ordinary_below(
 @claim(
     "mnist-below-published",
     title="Ours",
-    says="with 43,200 labels of MNIST, an ordinary network is certified below the published 1.78%",
+    says="with 43,200 labels of MNIST, an ordinary network is certified below the 1.78% "
+    "of Bazinet et al.",
     expected="holds",
     story="certificates",
-    headline="An ordinary network is certified on MNIST below the published 1.78%",
+    headline="A normally trained CNN is certified on MNIST below Bazinet et al.'s 1.78%",
 )
 def judge_mnist(found: Verdict) -> Status:
     """Whether the last network's bound meets MNIST's target."""
@@ -91,7 +92,7 @@ def judge_fashion(found: Verdict) -> Status:
     says="an ordinary network is certified on CIFAR-10 below 25%",
     expected="holds",
     story="certificates",
-    headline="An ordinary network is certified on CIFAR-10 below our target of 25%",
+    headline="One is certified on CIFAR-10 below our target of 25%",
 )
 def judge_cifar(found: Verdict) -> Status:
     """Whether the last network's bound meets CIFAR-10's target."""
@@ -101,8 +102,8 @@ def judge_cifar(found: Verdict) -> Status:
 @claim(
     "harder-aims",
     title="Ours",
-    says="the bounds also meet four harder aims, two of which are the published figures for "
-    "CIFAR-10",
+    says="the bounds are also below 1.0% on MNIST, 9% on Fashion-MNIST, and both published "
+    "figures for CIFAR-10",
     expected="mixed",
 )
 def judge_aims(found: Verdict) -> Status:
@@ -122,7 +123,7 @@ def judge_aims(found: Verdict) -> Status:
     says="from the same labels, a plain split gives a lower bound than disagreement does",
     expected="holds",
     story="certificates",
-    headline="A plain split still gives the lower number, for a network that learnt from less",
+    headline="A hold-out set still gives a lower number, for a network that learnt from less",
 )
 def judge_split_wins(found: Verdict) -> Status:
     """On how many data sets the plain split has the lower bound."""
@@ -164,10 +165,10 @@ def _picking_below(found: Verdict, dataset: str, target: float, *, drawn: bool =
 @claim(
     "below-two-percent",
     title="Ours",
-    says="picking, with no drawn digits, certifies MNIST below 2.0%",
+    says="picking, with no synthetic digits, certifies MNIST below 2.0%",
     expected="holds",
     story="certificates",
-    headline="A few hundred picked digits determine a network that is certified below 2.0%",
+    headline="A network trained on a few hundred digits that it picks is certified below 2.0%",
 )
 def judge_below_two_percent(found: Verdict) -> Status:
     """Whether picking meets MNIST's first target."""
@@ -177,7 +178,7 @@ def judge_below_two_percent(found: Verdict) -> Status:
 @claim(
     "below-pac-bayes",
     title="Ours",
-    says="picking, with drawn digits, is below the 1.55% of PAC-Bayes with a learnt prior",
+    says="picking, with synthetic digits, is below the 1.55% of PAC-Bayes with a learnt prior",
     expected="holds",
 )
 def judge_below_pac_bayes(found: Verdict) -> Status:

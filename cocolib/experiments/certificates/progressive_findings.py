@@ -28,7 +28,7 @@ def networks(run: Run) -> pd.DataFrame:
     rows["norm_bound"] = rows.margin_error + rows.published_gap
     rows = rows.rename(columns={"errors": "disagreements", "n": "unlabelled"})
     errors = ["train_error", "test_error"]
-    counts = ["disagreements", "unlabelled", "reference_bound", "delta"]
+    counts = ["disagreements", "unlabelled", "labelled", "reference_bound", "delta"]
     bounds = ["bound", "labelled_bound", "norm_bound", "repaired_gap"]
     return rows[[*_SETTINGS, "size", *errors, *counts, *bounds]]
 
@@ -57,7 +57,7 @@ def failures(run: Run) -> pd.DataFrame:
     says="the progressive bound and the bound by disagreement fail no more often than δ",
     expected="holds",
     story="certificates",
-    headline="Both bounds fail no more often than they promise",
+    headline="Our two bounds fail no more often than they promise",
 )
 def judge_coverage(found: Verdict) -> Status:
     """Whether each sound case fails in at most a share δ of its trials."""

@@ -99,7 +99,7 @@ FIGURE_3_ITEM = Item(
 @claim(
     "figure-3",
     title="Figure 3",
-    says="the gap grows as the square root of the generator's width",
+    says="the gap rises with the generator's width, as its square root by the paper's fit",
     expected="reproduced (the direction)",
 )
 def judge_figure_3(found: Verdict) -> Status:

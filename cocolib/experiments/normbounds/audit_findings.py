@@ -110,7 +110,7 @@ def judge_margin_error(found: Verdict) -> Status:
 
 @claim(
     "rademacher-bound",
-    title="Section 3, NeurIPS Proposition 3.1",
+    title="Galanti et al., Proposition 3.1",
     says="the bound on Rademacher complexity",
     expected="false",
 )
@@ -125,7 +125,7 @@ def judge_rademacher_bound(found: Verdict) -> Status:
 
 @claim(
     "margin-lemma",
-    title="Section 3, NeurIPS Lemma 2.2",
+    title="Galanti et al., Lemma 2.2",
     says="2√2/γ times the complexity bounds the gap",
     expected="false",
 )
@@ -141,7 +141,7 @@ def judge_margin_lemma(found: Verdict) -> Status:
 
 @claim(
     "norm-bound",
-    title="Section 3, NeurIPS Theorem 3.2",
+    title="Galanti et al., Theorem 3.2",
     says="the bound on the error, in general and for convolutions",
     expected="false (in general; on MNIST it is unproved)",
     story="norms",

@@ -56,7 +56,7 @@ def _judge_order(found: Verdict, needs: str, column: str, lower_at: int) -> Stat
     "batch-values",
     title="Figures 5 and 6",
     says="the final bound and norms at each batch size match the published ones",
-    expected="mixed (8 more runs are not recorded)",
+    expected="mixed (19 of 20 values match; 8 runs missing)",
 )
 def judge_batch_values(found: Verdict) -> Status:
     """Every final bound and norm must be within 10% of the published one."""

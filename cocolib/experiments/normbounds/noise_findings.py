@@ -110,12 +110,12 @@ def halfway(runs: Sequence[Run]) -> pd.Series:
     "noise-values",
     title="Figure 2",
     says=(
-        "the bound ends at 86 on true labels, 1,035 on 50% random ones and 1,415 on"
+        "the published bound ends at 86 on true labels, 1,035 on 50% random ones and 1,415 on"
         " 100% random ones"
     ),
     expected="reproduced",
     story="norms",
-    headline="The norm paper's values of that bound, on true and random labels",
+    headline="The norm paper's values of the printed bound, on true and random labels",
 )
 def judge_noise_values(found: Verdict) -> Status:
     """Every final bound must be within 10% of the published one."""

@@ -64,7 +64,7 @@ def extrapolated(constants: pd.DataFrame) -> pd.DataFrame:
     "size-values",
     title="Figure 4",
     says="ρ at each size of the training set matches the published value",
-    expected="reproduced (2 more runs are not recorded)",
+    expected="reproduced (13 of 13 values match; 2 runs missing)",
 )
 def judge_size_values(found: Verdict) -> Status:
     """Every final ρ must be within 10% of the published one."""

@@ -107,7 +107,7 @@ def mean_true_errors(seed: int = 0) -> pd.DataFrame:
 
 FIGURE_1_ITEM = Item(
     name="cocomplexity-figure-1",
-    shows="One fit, in worlds of rough and of smooth labels",
+    shows="one fit, in worlds of rough and of smooth labels",
     claims=["figure-1"],
     settings=["smoothness"],
     ours=mean_true_errors,

@@ -78,6 +78,8 @@ class Preview:
         for extension, words in _FORMAT_NAMES.items():
             if any(extension in entry.contents for entry in self.by_kind.values()):
                 links.append(f'<a download href="{stem}.{extension}">{words}</a>')
+        if pictured.facts.kind == "table":  # whose caption has the key to its cells
+            picture += f"<p>{html.escape(pictured.facts.caption)}</p>"
         return f'<div class="coco-item">{picture}<p>{" · ".join(links)}</p></div>'
 
 

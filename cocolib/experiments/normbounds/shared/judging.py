@@ -55,7 +55,7 @@ def judge_values(found: Verdict, experiment: str, columns: list[str]) -> Status:
     found[f"Values within {WITHIN:.0%} of the published ones"] = f"{near} of {len(ratios)}"
     found["Our value divided by the published one"] = span(ratios, ".2f")
     if run.missing:
-        found.qualifier = f"{len(run.missing)} more runs are not recorded"
+        found.qualifier = f"{near} of {len(ratios)} values match; {len(run.missing)} runs missing"
     return verdicts.reproduced(near, len(ratios))
 
 
