@@ -3,6 +3,10 @@
 Decided before the run with replicates. In each, a network's curve is compared with the CNN's by
 their mean difference over a transform's amounts, and a dip is the value at a quarter turn less the
 smaller of its neighbours. Each is judged by its interval over replicates, as in `orderings`.
+
+Decided before the run at the published size, which is one draw, as the paper's is. It is the figure
+that the chapter shows, and the same differences and dips are reported for it. It decides no
+verdict, since one draw says nothing of the spread between draws.
 """
 
 from dataclasses import dataclass
@@ -62,7 +66,7 @@ class Parameters(trial.Parameters):
         smoke={"step": 3},
         quick={"n_networks": 60, "batches": 3, "step": 3},
         full={"dataset": "mnist", "n_networks": 100, "batches": 1, "replicates": 6},
-        paper={"n_networks": 1000, "batches": 100, "replicates": 20},
+        paper={"n_networks": 1000, "batches": 100, "replicates": 1},
     )
 
     def units(self) -> list[Curve]:
