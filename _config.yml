@@ -13,7 +13,6 @@ latex:
 bibtex_bibfiles: [book/references.bib]
 sphinx:
   extra_extensions:
-    - sphinx_proof
     - sphinx.ext.autodoc
     - sphinx.ext.napoleon
     - cocolib.workflow.jupyter.extension

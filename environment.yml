@@ -31,5 +31,4 @@ dependencies:
   - nodejs  # npm fetches the scripts that let the site work offline
   - pip
   - pip:
-      - sphinx-proof>=0.3
       - playwright>=1.40

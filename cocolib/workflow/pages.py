@@ -13,8 +13,8 @@ import yaml  # type: ignore[import-untyped]
 
 from cocolib.workflow.results.records import SOURCE
 
-LABELS = re.compile(r"^(?:\([\w-]+\)=\n)+|^:::\{prf:\w+\}.*\n:label: ([\w-]+)\n", re.MULTILINE)
-"""One or more labels in a row, or the start of a definition that has one."""
+LABELS = re.compile(r"^(?:\([\w-]+\)=\n)+", re.MULTILINE)
+"""One or more labels in a row."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Page:
 
 def names_in(match: re.Match[str]) -> list[str]:
     """The labels in a match of `LABELS`."""
-    return [match[1]] if match[1] else re.findall(r"[\w-]+", match[0])
+    return re.findall(r"[\w-]+", match[0])
 
 
 def _page(source: Path, file: str, part: str, *, nested: bool = False) -> Page:

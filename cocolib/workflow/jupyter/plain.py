@@ -19,7 +19,7 @@ CITED = "works-cited"
 """The id of the cell that lists a page's references."""
 
 _BOX = re.compile(
-    r"^(?P<fence>:{3,})\{(?P<kind>[\w:]+)\} ?(?P<title>.*)\n"
+    r"^(?P<fence>:{3,})\{(?P<kind>\w+)\} ?(?P<title>.*)\n"
     r"(?P<options>(?::\w+:.*\n)*)(?P<body>(?s:.*?))\n(?P=fence)$",
     re.MULTILINE,
 )
@@ -30,11 +30,11 @@ _CHAPTER_PATH = re.compile(r"(?<![\w/])book/([\w/]+\.ipynb)")
 
 
 def _box(match: re.Match[str]) -> str:
-    """An admonition, theorem or definition as a fold, or as one of Jupyter's coloured boxes."""
+    """An admonition as a fold, or as one of Jupyter's coloured boxes."""
     kind, title, options = match["kind"], match["title"], match["options"]
     body = _BOX.sub(_box, match["body"])
     if kind != "admonition":
-        heading = kind.removeprefix("prf:").capitalize()
+        heading = kind.capitalize()
         title = f"{heading}: {title}" if title else heading
     if "dropdown" in options:
         return f"<details><summary><b>{title}</b></summary>\n\n{body}\n\n</details>"
@@ -128,7 +128,6 @@ class Writer:
     def _links(self, text: str) -> str:
         """The text, with each kind of link in the form that JupyterLab follows."""
         text = _LINK_INTO_SITE.sub(r"\1", text)  # only the built site has such a file
-        text = re.sub(r"\{prf:ref\}`([^`]*) <([\w-]+)>`", r"[\1](#\2)", text)
         text = re.sub(r"\{download\}`([^`]*) <([^`]*)>`", r"[\1](\2)", text)
         text = re.sub(r"\]\(([\w./-]+)\.md\)", r"](\1.ipynb)", text)
         return re.sub(r"\]\(#([\w-]+)\)", self._link_to_label, text)
