@@ -9,6 +9,7 @@ from cocolib.experiments.certificates.compression import true_error
 from cocolib.experiments.certificates.shared.certifying import NETWORK, mirror
 from cocolib.experiments.certificates.shared.comparison import picking
 from cocolib.models.classifiers import CLASSIFIERS, Edges, Shading, Upright, glances
+from cocolib.workflow import base
 from cocolib.workflow.chapter import Chapter
 from cocolib.workflow.results import records
 from cocolib.workflow.results.parameters import resolve
@@ -46,7 +47,11 @@ def test_a_run_pays_for_every_row_beside_it():
     assert [unit.options()["recipes"] for unit in units] == [30] * 6
 
 
-def test_each_data_set_has_its_own_recipe_unless_one_is_given(own):
+def test_each_data_set_has_its_own_recipe_unless_one_is_given(own, monkeypatch):
+    # Only a data set's size is read here, and no column below depends on it.
+    sample = cc.load_dataset("mnist-sample")
+    monkeypatch.setattr(base, "dataset", lambda *_: sample)
+
     def recipes(**given):
         grid = resolve("best", "full", given).grid()
         return [(u.architecture, u.transform, u.picks, u.steps, u.recipes) for u in grid]

@@ -79,7 +79,7 @@ def test_a_run_with_no_biases_has_the_guarantee_that_norm_bound_gives(monkeypatc
         networks.append(model)
         return {}
 
-    monkeypatch.setattr(unbiased.UnbiasedRun, "measure", keep)
+    monkeypatch.setattr(unbiased.UnbiasedRun, "extra_columns", keep)
     unit = units("unbiased")[0]
     (row,) = unit.run("cpu")
     sample = training_set(unit.images(), unit.protocol(), seed=0)
