@@ -22,6 +22,7 @@ _AIMS = [
     ("cifar10", "progressive", 0.1404),
 ]
 _BITS = "Bits of tuning that this could pay for"
+_SECOND_RECIPE = "by a second recipe"  # the first missed, as the book's table of deviations says
 
 
 def _ordinary(dataset: str, labelled: int) -> pd.DataFrame:
@@ -53,11 +54,11 @@ def _ordinary_below(
 @claim(
     "mnist-below-published",
     title="Ours",
-    says="with 43,200 labels of MNIST, an ordinary network is certified below the 1.78% "
-    "of Bazinet et al.",
+    says="with 43,200 labels of MNIST, an ordinary network is certified below Bazinet "
+    "et al.'s 1.78%",
     expected="holds",
     story="certificates",
-    headline="A normally trained CNN is certified on MNIST below Bazinet et al.'s 1.78%",
+    headline="An ordinary CNN is certified on MNIST below the published 1.78%",
 )
 def judge_mnist(found: Verdict) -> Status:
     """Whether the last network's bound meets MNIST's target."""
@@ -68,10 +69,11 @@ def judge_mnist(found: Verdict) -> Status:
     "all-of-mnist",
     title="Ours",
     says="with all 60,000 labels of MNIST, the progressive bound is below 0.8%",
-    expected="holds",
+    expected="holds (by a second recipe)",
 )
 def judge_all_of_mnist(found: Verdict) -> Status:
     """Whether the mixture's bound meets the target for the whole training split."""
+    found.qualifier = _SECOND_RECIPE
     return _ordinary_below(found, "mnist", _TRAINING_IMAGES["mnist"], "progressive", 0.008)
 
 
@@ -91,8 +93,6 @@ def judge_fashion(found: Verdict) -> Status:
     title="Ours",
     says="an ordinary network is certified on CIFAR-10 below 25%",
     expected="holds",
-    story="certificates",
-    headline="One is certified on CIFAR-10 below our target of 25%",
 )
 def judge_cifar(found: Verdict) -> Status:
     """Whether the last network's bound meets CIFAR-10's target."""
@@ -102,8 +102,8 @@ def judge_cifar(found: Verdict) -> Status:
 @claim(
     "harder-aims",
     title="Ours",
-    says="the bounds are also below 1.0% on MNIST, 9% on Fashion-MNIST, and both published "
-    "figures for CIFAR-10",
+    says="the bounds are also below 1.0% on MNIST, 9% on Fashion-MNIST, and the two "
+    "lowest published figures for CIFAR-10",
     expected="mixed",
 )
 def judge_aims(found: Verdict) -> Status:
@@ -166,12 +166,13 @@ def _picking_below(found: Verdict, dataset: str, target: float, *, drawn: bool =
     "below-two-percent",
     title="Ours",
     says="picking, with no synthetic digits, certifies MNIST below 2.0%",
-    expected="holds",
+    expected="holds (by a second recipe)",
     story="certificates",
     headline="A network trained on a few hundred digits that it picks is certified below 2.0%",
 )
 def judge_below_two_percent(found: Verdict) -> Status:
     """Whether picking meets MNIST's first target."""
+    found.qualifier = _SECOND_RECIPE
     return _picking_below(found, "mnist", 0.02, drawn=False)
 
 
@@ -179,10 +180,11 @@ def judge_below_two_percent(found: Verdict) -> Status:
     "below-pac-bayes",
     title="Ours",
     says="picking, with synthetic digits, is below the 1.55% of PAC-Bayes with a learnt prior",
-    expected="holds",
+    expected="holds (by a second recipe)",
 )
 def judge_below_pac_bayes(found: Verdict) -> Status:
     """Whether picking meets MNIST's second target."""
+    found.qualifier = _SECOND_RECIPE
     return _picking_below(found, "mnist", 0.0155)
 
 

@@ -29,7 +29,7 @@ def _cases(found: Verdict, names: list[str]) -> pd.DataFrame:
 @claim(
     "certificate-covers",
     title="Ours",
-    says="the certificate fails no more often than δ",
+    says="picking's certificate fails no more often than δ",
     expected="holds",
 )
 def judge_certificate_covers(found: Verdict) -> Status:
@@ -41,7 +41,7 @@ def judge_certificate_covers(found: Verdict) -> Status:
 @claim(
     "rules-matter",
     title="Ours",
-    says="with any one of four rules broken, the certificate fails more often than δ",
+    says="with any one of four rules broken, picking's certificate fails more often than δ",
     expected="mixed",
 )
 def judge_rules_matter(found: Verdict) -> Status:

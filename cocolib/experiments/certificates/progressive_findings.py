@@ -57,7 +57,7 @@ def failures(run: Run) -> pd.DataFrame:
     says="the progressive bound and the bound by disagreement fail no more often than δ",
     expected="holds",
     story="certificates",
-    headline="Our two bounds fail no more often than they promise",
+    headline="Progressive validation and disagreement fail no more often than they promise",
 )
 def judge_coverage(found: Verdict) -> Status:
     """Whether each sound case fails in at most a share δ of its trials."""

@@ -3,7 +3,12 @@
 import numpy as np
 
 from cocolib.experiments.normbounds.shared import published, summaries, tidy
-from cocolib.experiments.normbounds.shared.judging import judge_values, largest, norm_ratios
+from cocolib.experiments.normbounds.shared.judging import (
+    judge_values,
+    largest,
+    norm_ratios,
+    published_size,
+)
 from cocolib.experiments.normbounds.shared.summaries import labelled, setting
 from cocolib.workflow.report import verdicts
 from cocolib.workflow.report.claims import claim
@@ -56,11 +61,15 @@ def _judge_order(found: Verdict, needs: str, column: str, lower_at: int) -> Stat
     "batch-values",
     title="Figures 5 and 6",
     says="the final bound and norms at each batch size match the published ones",
-    expected="mixed (19 of 20 values match; 8 runs missing)",
+    expected="mixed (19 of 20 values match; 8 runs missing; batch size 32 only)",
 )
 def judge_batch_values(found: Verdict) -> Status:
     """Every final bound and norm must be within 10% of the published one."""
-    return judge_values(found, experiment="batch", columns=["plotted_gap", *summaries.NORMS])
+    status = judge_values(found, experiment="batch", columns=["plotted_gap", *summaries.NORMS])
+    sizes = published_size("batch").table.batch_size.unique()
+    if found.qualifier and len(sizes) == 1:
+        found.qualifier += f"; batch size {sizes[0]} only"
+    return status
 
 
 @claim(

@@ -221,7 +221,7 @@ def judge_memorising_window(found: Verdict) -> Status:
 @claim(
     "more-shares",
     title="Section 4.1",
-    says="other shares of random labels would be memorised in the same epochs",
+    says="other shares of random labels would be memorised on a like schedule",
     expected="holds at this size",
 )
 def judge_more_shares(found: Verdict) -> Status:

@@ -58,9 +58,9 @@ def show_errors_and_bounds(shown: Shown) -> None:
     caption = (
         "The norm paper's network, trained on true and on random labels. Our guarantee is an "
         f"upper bound on its true error, which holds with probability {1 - rows.delta.max():g}. "
-        f"It also uses a second model with {rows.labelled.max():,} true labels, and "
-        f"{rows.unlabelled.max():,} unlabelled images. "
-        "A bound above 100% says nothing, and its bar is cut short."
+        f"Unlike the norm bound, it also uses a reference with {rows.labelled.max():,} true "
+        f"labels, and {rows.unlabelled.max():,} unlabelled images. The norm bound is the printed "
+        "formula on the pixels that the network sees, and its bars are cut short."
     )
     if seeds > 1:
         caption += f" Bars are means over {seeds} seeds."
