@@ -69,6 +69,19 @@ def test_a_page_shows_no_progress_lines(site):
     assert "units to compute" not in page_of(site, "cocomplexity/invariance").text
 
 
+@pytest.mark.parametrize("name", PAGES)
+def test_a_page_shows_no_path_of_the_machine_and_no_address_in_memory(site, name):
+    text = page_of(site, name).article.text
+    assert f"{SOURCE}/" not in text
+    assert " at 0x" not in text
+
+
+def test_every_signature_in_the_reference_is_typeset(site):
+    signatures = [each.text for each in page_of(site, "manual/api").select("dt.sig")]
+    assert signatures
+    assert [text for text in signatures if "~" in text] == []
+
+
 def test_the_first_page_has_at_most_fifteen_claims(site):
     assert 3 <= len(page_of(site, "index").select(".coco-status")) <= 15
 
@@ -270,6 +283,7 @@ def phone(browser, address, site):
         route.abort()
 
     page = browser.new_page(viewport={"width": PHONE_WIDTH, "height": 800})
+    page.set_default_timeout(120_000)  # a long page is slow to typeset on a busy machine
     page.route(lambda url: not url.startswith(address), refuse)
     yield page
     page.close()

@@ -114,7 +114,7 @@ def load_dataset(
     Args:
         name: ``mnist-sample`` (bundled: 4,000 training and 1,000 test digits), ``mnist``, ``stl10``
             (grey, 28x28), ``fashion-mnist``, ``cifar10`` (colour, 32x32), an ``.npz`` or ``.pt``
-            file, a folder of class folders, a pair ``(images, labels)``, a torch ``Dataset`` or a
+            file, a folder of class folders, a pair ``(images, labels)``, a PyTorch data set or a
             ``DataLoader``. ``file.py:make`` names a function that takes the split and returns any
             of the last three.
         split: ``train`` or ``test``. An ``.npz`` holds ``train_images`` and ``train_labels`` and so

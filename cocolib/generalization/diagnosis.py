@@ -141,7 +141,7 @@ def path_norm(case: Case) -> float:
 def distance(case: Case) -> float:
     """The Euclidean distance of all the parameters from those of `initial`."""
     if case.initial is None:
-        raise NotApplicable("it needs `initial`, the network as it was before training")
+        raise NotApplicable("it needs the argument initial, the network as it was before training")
     if not parameters(case):
         raise NotApplicable("the model has no weights")
     return distance_moved(case.original, case.initial)

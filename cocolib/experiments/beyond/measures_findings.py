@@ -62,7 +62,7 @@ def _with_interval(row: pd.Series, score: str) -> str:
     """A score and its interval as text."""
     low = row[f"{score}_low"]
     high = row[f"{score}_high"]
-    interval = "none" if pd.isna(low) else f"{low:.2f} to {high:.2f}"
+    interval = "none" if pd.isna(low) else f"{low:z.2f} to {high:z.2f}"
     return f"{row[score]:.2f} ({interval})"
 
 

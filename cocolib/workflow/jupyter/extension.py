@@ -13,6 +13,7 @@ import cocolib
 from cocolib.workflow import catalogue
 
 _NAME_OR_CALL = re.compile(r"(?P<package>cc\.|cocolib\.)?(?P<name>\w+(\.\w+)*)(?P<call>\(.*\))?")
+_OBJECTS_REPR = re.compile(r"<[^<>]*>")  # such as <factory>, or <function f>
 _NEVER_LINKED_IN = nodes.reference, nodes.title, addnodes.desc_signature
 _AFTER_THE_CONTENTS_ARE_NOTED = 1000  # a priority among the handlers of an event
 _AFTER_THE_THEMES_BUTTONS = 600
@@ -75,6 +76,13 @@ def _link_names(app: Sphinx, doctree: nodes.document, page: str) -> None:
             link.append(code)
 
 
+def _hide_unprintable_defaults(
+    _app: Sphinx, _kind: str, _name: str, _thing: Any, _options: Any, signature: str, returns: str
+) -> tuple[str, str] | None:
+    """Write ``...`` for a default that is not Python, or Sphinx shows the signature as raw text."""
+    return (_OBJECTS_REPR.sub("...", signature), returns) if signature else None
+
+
 def _keep_to_the_main_path(app: Sphinx, doctree: nodes.document) -> None:
     """Take the other pages out of the PDF's contents.
 
@@ -110,6 +118,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
     """Register the extension. `site.prepare` gives its two settings their values."""
     app.add_config_value("cocolib_main_path", [], "env")
     app.add_config_value("cocolib_colab", "", "html")
+    app.connect("autodoc-process-signature", _hide_unprintable_defaults)
     app.connect("doctree-read", _keep_to_the_main_path, priority=_AFTER_THE_CONTENTS_ARE_NOTED)
     app.connect("doctree-resolved", _link_names)
     app.connect("html-page-context", _add_colab_button, priority=_AFTER_THE_THEMES_BUTTONS)

@@ -65,6 +65,14 @@ def data_link(content: bytes, extension: str) -> str:
     return f"data:{_MEDIA_TYPES[extension]};base64,{base64.b64encode(content).decode()}"
 
 
+def _subject(about: Facts) -> str:
+    """What a fold holds, such as "Table 2" or "the figure"."""
+    if about.item:
+        _, kind, number = about.item.split("-")
+        return f"{kind.capitalize()} {number}"
+    return f"the {about.kind}"
+
+
 def framed(body: str, about: Facts, contents: Mapping[str, bytes]) -> None:
     """Display a figure or a table, with a link for each extension in `contents`."""
     links = " · ".join(
@@ -83,8 +91,8 @@ def framed(body: str, about: Facts, contents: Mapping[str, bytes]) -> None:
         parts.insert(0, f"<p class='coco-title' style='{_SMALL}'><b>{title}</b></p>")
     page = f"<figure class='coco-figure' style='margin:0.6rem 0'>{''.join(parts)}</figure>"
     if about.folded:
-        summary = f"<summary style='{_SMALL};cursor:pointer'>{title}</summary>"
-        page = f"<details class='coco-folded'>{summary}{page}</details>"
+        summary = f"<summary style='{_SMALL};cursor:pointer'>{title}: {_subject(about)}</summary>"
+        page = f"<details class='coco-folded' style='margin-bottom:1rem'>{summary}{page}</details>"
     metadata = {"cocolib": dataclasses.asdict(about)}
     display({"text/html": page, "text/plain": about.titled_caption}, metadata=metadata, raw=True)
 

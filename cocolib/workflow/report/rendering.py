@@ -13,9 +13,10 @@ from matplotlib.gridspec import SubplotSpec
 from cocolib.workflow.report import figures
 
 _PHONE_INCHES = 4.6
+_PHONE_GAP = 0.08  # keeps a panel's title apart from the label above it
 _MOST_STACKED = 4  # more panels in a row than this make a grid, which a phone shows as it is
-_NIGHT_INK = 0xE0  # the grey that black becomes on a dark page
-_NIGHT_PAPER = 0x16  # and the one that white becomes
+# What black, a light grey and white become on a dark page. Thin lines need the light grey lifted.
+_NIGHT_GREYS = {0x00: 0xE0, 0xDD: 0x50, 0xFF: 0x16}
 _NIGHT_BLUE = "#3d9fdb"  # the palette's own is too dark there
 
 
@@ -40,7 +41,7 @@ def _at_night(colour: str) -> str | None:
     red, green, blue = bytes.fromhex(colour)
     if not red == green == blue:
         return None
-    grey = round(np.interp(red, (0, 255), (_NIGHT_INK, _NIGHT_PAPER)))
+    grey = round(np.interp(red, list(_NIGHT_GREYS), list(_NIGHT_GREYS.values())))
     return "#" + bytes([grey] * 3).hex()
 
 
@@ -83,7 +84,7 @@ def narrowed(picture: Figure) -> bool:
         height *= 0.85 * stacked / rows
     height += 0.2 * _narrow_legends(picture)
     picture.set_size_inches(_PHONE_INCHES, height)
-    picture.set_layout_engine("constrained")
+    picture.set_layout_engine("constrained", hspace=_PHONE_GAP)
     return True
 
 

@@ -38,7 +38,7 @@ class Run:
     units: list[Result]
     missing: list[dict[str, Any]] = field(default_factory=list)
     canary: list[Result] = field(default_factory=list)
-    """The record's golden test: tiny units, and the numbers that they gave."""
+    """Tiny units, and the numbers that they gave. They are the record's golden test."""
     seal: str = ""
     """A checksum of the rest, which shows an edit by hand."""
     checks: Sequence[Result] = ()
