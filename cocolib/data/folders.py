@@ -230,7 +230,7 @@ def open_folder(
     classes: Classes = None,
     resize: str | None = None,
 ) -> Folder:
-    """Open a folder of images of any size, as a torch ``Dataset`` that reads them when asked.
+    """Open a folder of images of any size, as a PyTorch data set that reads them when asked.
 
     Args:
         path: A folder of class folders, a folder of those for each split, or a folder that holds

@@ -67,4 +67,7 @@ VARIANTS: dict[str, Callable[[], nn.Module]] = {
     "re-cnn-2": lambda: _group("turns", (12, 35), (4, 7)),
     "re-cnn-apart": lambda: _group("turns", (10, 14, 18), (3, 3, 3), join=1),
 }
-"""A number is the depth. ``apart`` leaves out the maximum over turns or scales."""
+"""Factories, under names such as ``mlp-2``, ``cnn-stride`` and ``re-cnn-apart``.
+
+A number is the depth. ``apart`` leaves out the maximum over turns or scales.
+"""
