@@ -339,11 +339,11 @@ def test_without_the_published_size_a_claim_says_that_it_is_reduced(copied):
     assert CLAIMS["noise-values"].judge().verdict == "not run"
 
 
-def test_paired_differences_are_scipys_at_a_sixteenth_of_the_level():
+def test_paired_differences_are_scipys_with_the_level_divided_by_32():
     run = records.load("orderings")
-    cell = "transform == 'shear' and not balanced"
+    cell = "dataset == 'stl10' and transform == 'shear' and not balanced"
     rows = run.table.query(cell)
     cnn, mlp = (rows[rows.architecture == name].value for name in ("cnn", "mlp"))
     (row,) = comparisons.paired_differences(run).query(f"{cell} and first == 'cnn'").itertuples()
-    expected = stats.ttest_rel(cnn, mlp).confidence_interval(1 - 0.05 / 16)
+    expected = stats.ttest_rel(cnn, mlp).confidence_interval(1 - 0.05 / 32)
     assert (row.low, row.high) == pytest.approx(tuple(expected), abs=1e-5)

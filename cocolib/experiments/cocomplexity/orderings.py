@@ -51,7 +51,7 @@ class Parameters(trial.Parameters):
         canary={"balanced": True, "m": 256},
         smoke={"replicates": 2, "n_networks": 4, "architectures": ["mlp", "cnn"]},
         quick={"replicates": 4, "n_networks": 30},
-        full={"dataset": "mnist", "replicates": 20, "balanced_replicates": 20, "blanks": True},
+        full={"replicates": 20, "balanced_replicates": 20, "blanks": True},
     )
 
     def units(self) -> list[TableRow]:

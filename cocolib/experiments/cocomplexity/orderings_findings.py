@@ -6,6 +6,7 @@ The rule is in the docstring of ``orderings.py``.
 from cocolib.experiments.cocomplexity.shared import comparisons, words
 from cocolib.workflow.report.claims import claim
 from cocolib.workflow.report.verdicts import Status, Verdict, whole_record
+from cocolib.workflow.results.records import DATA_NAMES
 
 
 def _judge_ordering(found: Verdict, more_invariant: list[str]) -> Status:
@@ -13,25 +14,25 @@ def _judge_ordering(found: Verdict, more_invariant: list[str]) -> Status:
     run = whole_record("orderings")
     differences = comparisons.paired_differences(run)
     differences = differences[differences["first"].isin(more_invariant)]
-    default_findings = differences.query("not balanced").finding
-    balanced_findings = differences.query("balanced").finding
-    replicates = run.table.query("balanced").replicate.nunique()
-    found["Comparisons with default networks"] = words.tally(default_findings)
-    label = f"With balanced networks, in {replicates} replicates (no part of the verdict)"
-    found[label] = words.tally(balanced_findings)
-    return comparisons.judge_all_lower(default_findings)
+    default = differences.query("not balanced")
+    for dataset, rows in default.groupby("dataset"):
+        found[f"Default networks on {DATA_NAMES[dataset]}"] = words.tally(rows.finding)
+    for dataset, rows in differences.query("balanced").groupby("dataset"):
+        label = f"Balanced networks on {DATA_NAMES[dataset]} (no part of the verdict)"
+        found[label] = words.tally(rows.finding)
+    return comparisons.judge_all_lower(default.finding)
 
 
 @claim(
     "cnn-below-mlp",
     title="Table 1",
     says="the CNN is more invariant than the MLP in every case",
-    expected="not reproduced",
+    expected="mixed",
     story="invariance",
     headline="A convolutional network always measures as more invariant than a plain one",
 )
 def judge_cnn_below_mlp(found: Verdict) -> Status:
-    """The CNN must be below the MLP under each of the four transforms."""
+    """The CNN must be below the MLP under each of the four transforms, on both data sets."""
     return _judge_ordering(found, ["cnn"])
 
 
