@@ -23,7 +23,7 @@ _BOX = re.compile(
     r"(?P<options>(?::\w+:.*\n)*)(?P<body>(?s:.*?))\n(?P=fence)$",
     re.MULTILINE,
 )
-_AUTODOC = re.compile(r"\.\. auto(\w+):: (\S+)(?:\n +:members: (.+))?")
+_AUTODOC = re.compile(r"^\.\. auto(\w+):: (\S+)(?:\n +:members: (.+))?", re.MULTILINE)
 _LINK_INTO_SITE = re.compile(r'<a href="(?!\w+:|#)[^"]*">(.*?)</a>')
 _SHELL_BLOCK = re.compile(r"```bash\n(.*?)```", re.DOTALL)
 _CHAPTER_PATH = re.compile(r"(?<![\w/])book/([\w/]+\.ipynb)")
