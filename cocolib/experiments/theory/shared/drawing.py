@@ -99,7 +99,7 @@ def pairs(panel: Axes, points: Sequence[Any], marked: Any, texts: Any, title: st
 def orbit_borders(panel: Axes, orbits: Iterable[int]) -> None:
     """Part the columns of a grid by a dashed line wherever the next point is in another orbit."""
     for last in np.flatnonzero(np.diff(list(orbits))):
-        panel.axvline(last + 0.5, color=figures.DARK, linestyle="--")
+        panel.axvline(last + 0.5, color=figures.RED, linestyle="--", linewidth=2.5)
 
 
 def bars_under_bounds(panel: Axes, rows: pd.DataFrame, words: Mapping[str, str]) -> None:
