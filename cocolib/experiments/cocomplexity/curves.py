@@ -66,7 +66,13 @@ class Parameters(trial.Parameters):
         smoke={"step": 3},
         quick={"n_networks": 60, "batches": 3, "step": 3},
         full={"dataset": "mnist", "n_networks": 100, "batches": 1, "replicates": 6},
-        paper={"n_networks": 1000, "batches": 100, "replicates": 1},
+        # The paper's own four. Our exact RE-CNN is far slower at this size.
+        paper={
+            "architectures": ["mlp", "cnn", "se-cnn", "re-cnn"],
+            "n_networks": 1000,
+            "batches": 100,
+            "replicates": 1,
+        },
     )
 
     def units(self) -> list[Curve]:

@@ -36,15 +36,17 @@ def against_the_cnn(run: Run) -> pd.DataFrame:
     return differences.query("second == 'cnn'").reset_index(drop=True)
 
 
-def _dips(curves: pd.DataFrame, quarter_turns: pd.Index) -> pd.DataFrame:
-    """The value at each quarter turn less the lower of its neighbours, with corrected intervals.
+def _turned_re_cnn(run: Run) -> pd.DataFrame:
+    """The default RE-CNN under rotation: a row for each replicate, and a column for each angle."""
+    rows = run.table.query("not balanced and architecture == 're-cnn' and transform == 'rotation'")
+    return rows.pivot_table("value", "replicate", "amount")
 
-    Args:
-        curves: A row for each replicate, and a column for each angle.
-        quarter_turns: The angles at which to look for a dip.
-    """
+
+def dips(run: Run) -> pd.DataFrame:
+    """The RE-CNN at each quarter turn less the lower of its neighbours, with joint intervals."""
+    curves = _turned_re_cnn(run)
     samples = {}
-    for angle in quarter_turns:
+    for angle in curves.columns[curves.columns % 90 == 0]:
         is_neighbour = abs(curves.columns - angle) == _DEGREES_BETWEEN_ANGLES
         lower_neighbour = curves.loc[:, is_neighbour].min(axis="columns")
         samples[(angle,)] = curves[angle] - lower_neighbour
@@ -68,18 +70,17 @@ def _judge_over_replicates(found: Verdict, run: Run, findings: pd.Series) -> Sta
 def judge_quarter_turn_dips(found: Verdict) -> Status:
     """At each quarter turn, the RE-CNN's curve must be below both of its neighbours."""
     run = whole_record("curves")
-    rows = run.table.query("not balanced and architecture == 're-cnn' and transform == 'rotation'")
-    curves = rows.pivot_table("value", "replicate", "amount")
+    curves = _turned_re_cnn(run)
     quarter_turns = curves.columns[curves.columns % 90 == 0]
     for angle in quarter_turns:
         found[f"Its invariance co-complexity at {angle:g}°"] = f"{curves[angle].mean():.3f}"
     found["At the other angles"] = span(curves.drop(columns=quarter_turns).mean())
 
-    dips = _dips(curves, quarter_turns)
-    for dip in dips.dropna().itertuples():
+    depths = dips(run)
+    for dip in depths.dropna().itertuples():
         label = f"That at {dip.amount:g}° less the lower of its neighbours (corrected interval)"
         found[label] = f"{dip.value:+.3f} ({dip.low:+.3f} to {dip.high:+.3f})"
-    return _judge_over_replicates(found, run, dips.finding)
+    return _judge_over_replicates(found, run, depths.finding)
 
 
 @claim(

@@ -176,9 +176,7 @@ def every_run(results: Results) -> list[Shown]:
     The most complete record comes first, but for an own run that the reader has edited.
     """
     records = sorted(results.records, key=lambda each: len(each.run.missing))
-    if results.own is None:
-        return records
-    return [*records, results.own] if results.own.folded else [results.own, *records]
+    return Results(records, results.own).every
 
 
 def machine(run: Run) -> str:

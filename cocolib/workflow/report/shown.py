@@ -177,9 +177,15 @@ class Results:
         """The runs that iterating gives, without the small run of an unedited page."""
         return [each for each in self if not each.folded]
 
+    @property
+    def every(self) -> list[Shown]:
+        """The runs that iterating gives, with the smaller records too."""
+        return self._with_own(self.records)
+
     def __iter__(self) -> Iterator[Shown]:
+        return iter(self._with_own(self.largest))
+
+    def _with_own(self, records: Sequence[Shown]) -> list[Shown]:
         if self.own is None:
-            return iter(self.largest)
-        if self.own.folded:
-            return iter([*self.largest, self.own])
-        return iter([self.own, *self.largest])
+            return list(records)
+        return [*records, self.own] if self.own.folded else [self.own, *records]
