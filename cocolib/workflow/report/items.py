@@ -25,6 +25,16 @@ def _any_run(_: Run) -> bool:
     return True
 
 
+def number_of(name: str) -> str:
+    """What its paper calls the item of this name.
+
+    >>> number_of("rethought-figure-2")
+    'Figure 2'
+    """
+    _, kind, number = name.split("-")
+    return f"{kind.capitalize()} {number}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Item:
     """A table or a figure of one of the papers. It is declared in its experiment's findings."""
@@ -63,8 +73,7 @@ class Item:
     @property
     def number(self) -> str:
         """What the paper calls it, such as "Table 1"."""
-        _, kind, number = self.name.split("-")
-        return f"{kind.capitalize()} {number}"
+        return number_of(self.name)
 
     def table(self, *runs: Shown) -> pd.DataFrame:
         """The rows of these runs and the published rows, told apart by the column ``source``.

@@ -14,6 +14,7 @@ from typing import Any
 
 from IPython.display import display
 
+from cocolib.workflow.report.items import number_of
 from cocolib.workflow.report.shown import Origin
 
 LINK = re.compile(r'<a download="[^"]*\.(?P<extension>\w+)" href="data:[^,]*,([^"]*)">')
@@ -65,14 +66,6 @@ def data_link(content: bytes, extension: str) -> str:
     return f"data:{_MEDIA_TYPES[extension]};base64,{base64.b64encode(content).decode()}"
 
 
-def _subject(about: Facts) -> str:
-    """What a fold holds, such as "Table 2" or "the figure"."""
-    if about.item:
-        _, kind, number = about.item.split("-")
-        return f"{kind.capitalize()} {number}"
-    return f"the {about.kind}"
-
-
 def framed(body: str, about: Facts, contents: Mapping[str, bytes]) -> None:
     """Display a figure or a table, with a link for each extension in `contents`."""
     links = " · ".join(
@@ -91,7 +84,8 @@ def framed(body: str, about: Facts, contents: Mapping[str, bytes]) -> None:
         parts.insert(0, f"<p class='coco-title' style='{_SMALL}'><b>{title}</b></p>")
     page = f"<figure class='coco-figure' style='margin:0.6rem 0'>{''.join(parts)}</figure>"
     if about.folded:
-        summary = f"<summary style='{_SMALL};cursor:pointer'>{title}: {_subject(about)}</summary>"
+        subject = number_of(about.item) if about.item else f"the {about.kind}"
+        summary = f"<summary style='{_SMALL};cursor:pointer'>{title}: {subject}</summary>"
         page = f"<details class='coco-folded' style='margin-bottom:1rem'>{summary}{page}</details>"
     metadata = {"cocolib": dataclasses.asdict(about)}
     display({"text/html": page, "text/plain": about.titled_caption}, metadata=metadata, raw=True)
