@@ -33,4 +33,5 @@ else
 	.venv/bin/python -c '$(RECENT)' 2>/dev/null || { $(PYTHON) -c '$(RECENT)' && $(PYTHON) -m venv --clear .venv; }
 endif
 	.venv/bin/python -m pip install --quiet --editable ".[lab,test]"
+	.venv/bin/python -m compileall -q cocolib
 	touch $@

@@ -66,4 +66,8 @@ def browser():
         pytest.skip("needs Chromium")
     as_root = hasattr(os, "geteuid") and os.geteuid() == 0
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, chromium_sandbox=not as_root)
+        yield driver.chromium.launch(
+            executable_path=chromium,
+            chromium_sandbox=not as_root,
+            args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+        )

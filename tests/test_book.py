@@ -271,23 +271,25 @@ def address(site):
         server.shutdown()
 
 
+@pytest.fixture(scope="module")
+def offline(browser):
+    """A browser's profile whose pages share a cache. It can look up no host but loopback."""
+    with browser.new_context(viewport={"width": PHONE_WIDTH, "height": 800}) as context:
+        yield context
+
+
 @pytest.fixture
-def phone(browser, address, site):
+def phone(offline, site):
     """A phone that can reach only the site. Asking for anything else fails the test."""
     if not (site / "_static/vendor").exists():
         pytest.skip("needs MathJax for offline use, which npm fetches")
-    refused = []
-
-    def refuse(route):
-        refused.append(route.request.url)
-        route.abort()
-
-    page = browser.new_page(viewport={"width": PHONE_WIDTH, "height": 800})
+    asked = []
+    page = offline.new_page()
     page.set_default_timeout(120_000)  # a long page is slow to typeset on a busy machine
-    page.route(lambda url: not url.startswith(address), refuse)
+    page.on("request", lambda request: asked.append(request.url))
     yield page
     page.close()
-    assert [url for url in refused if urlparse(url).hostname != "127.0.0.1"] == []
+    assert [url for url in asked if urlparse(url).hostname not in ("127.0.0.1", None)] == []
 
 
 def check_slider(slider):

@@ -137,9 +137,17 @@ def _needs_nothing(work: Callable[..., Any]) -> bool:
     return all(p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """The statements within a node at any depth. Expressions, most of a tree, hold none."""
+    for block in ("body", "handlers", "cases", "orelse", "finalbody"):
+        for statement in getattr(node, block, ()):
+            yield statement
+            yield from _statements(statement)
+
+
 def imports(source: bytes, package: str = "") -> Iterator[str]:
     """Every dotted name that a module may import, wherever in it the statement stands."""
-    for node in ast.walk(ast.parse(source)):
+    for node in _statements(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):

@@ -24,6 +24,7 @@ BRANCHES = "sum", "product"
 product of all their layers."""
 
 _POWER_STEPS = 200
+_Map = Callable[[Tensor], Tensor]
 _POOLS = {
     *("avg_pool2d", "adaptive_avg_pool2d", "adaptive_max_pool2d", "max_pool2d_with_indices"),
     *("avg_pool3d", "adaptive_avg_pool3d", "adaptive_max_pool3d", "max_pool3d_with_indices"),
@@ -43,21 +44,31 @@ def spectral(matrix: Tensor) -> float:
     return float(torch.linalg.matrix_norm(matrix.cpu(), 2))
 
 
-def operator_norm(linear: Callable[[Tensor], Tensor], like: Tensor, *, fast: bool = False) -> float:
+def _transposed(linear: _Map, like: Tensor) -> _Map:
+    pull_back = torch.func.vjp(linear, like)[1]
+    return lambda image: pull_back(image)[0]
+
+
+def operator_norm(
+    linear: _Map, like: Tensor, *, transposed: _Map | None = None, fast: bool = False
+) -> float:
     """The largest singular value of a linear map on tensors `like` this one, by the power method.
 
     The top of a convolution's spectrum is crowded, so this is a little low: by under 1%. With
     `fast`, momentum gets as near in a fifth of the steps. The recorded runs were made without it.
+    Autograd finds the `transposed` map if it is not given, which on small tensors is twice as slow.
     """
     vector = torch.randn(like.shape, generator=generator(0, "power")).to(like)
     previous = torch.zeros_like(vector)
-    _, transposed = torch.func.vjp(linear, vector)[:2]
+    transposed = transposed or _transposed(linear, vector)
     for _ in range(_POWER_STEPS // 5 if fast else _POWER_STEPS):
         length = vector.norm().clamp(min=1e-30)
         unit = vector / length
         image = linear(unit)
-        momentum = image.norm() ** 4 / 4 if fast else 0  # a quarter of the eigenvalue's square
-        vector = transposed(image)[0] - momentum * previous / length
+        vector = transposed(image)
+        if fast:
+            momentum = image.norm() ** 4 / 4  # a quarter of the eigenvalue's square
+            vector = vector - momentum * previous / length
         previous = unit
     return float(image.norm())
 

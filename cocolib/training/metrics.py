@@ -86,7 +86,9 @@ def norms_and_gaps(model: nn.Module, *, plotted: Capacity, seen: Capacity) -> di
 def operator_norm(kernel: Tensor, side: int) -> float:
     """The operator norm of a convolution on square feature maps."""
     maps = kernel.new_empty(1, kernel.shape[1], side, side)
-    return norms.operator_norm(lambda x: F.conv2d(x, kernel), maps)
+    return norms.operator_norm(
+        lambda x: F.conv2d(x, kernel), maps, transposed=lambda y: F.conv_transpose2d(y, kernel)
+    )
 
 
 def operator_norms(model: nn.Module) -> dict[str, float]:

@@ -66,4 +66,5 @@ def findings(chapter: str) -> ModuleType:
 
 def modules(chapter: str) -> list[ModuleType]:
     """Import whichever of its two modules a chapter has: the experiment, and then the findings."""
-    return [_import(path) for path in _module_paths() if path in (chapter, chapter + _FINDINGS)]
+    paths = chapter, chapter + _FINDINGS
+    return [_import(path) for path in paths if (_FOLDER / f"{path}.py").is_file()]

@@ -6,6 +6,7 @@ IPython keeps the source of every cell that has run in the list ``In``, so the s
 
 import ast
 import difflib
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ class _Cell:
     from_papermill: bool
 
     @classmethod
+    @functools.lru_cache(maxsize=1024)  # a kernel's whole history is read at each run
     def parse(cls, source: str) -> "_Cell":
         try:
             tree = ast.parse(source)

@@ -12,6 +12,7 @@ from cocolib.core.estimate import log_choose
 
 _MOST_EXAMPLES = 10**8  # the compression bound sums up to n terms
 _PRECISION = 1e-15  # of a root
+_NEGLIGIBLE = 60  # terms whose logs are so far below the largest do not reach a sum's last digit
 _LARGEST_RATE = 8.0
 
 
@@ -69,12 +70,15 @@ def compression(k: int, n: int, delta: float) -> float:
     delta = probability(delta)
     if k == n:
         return 1.0
-    j = np.arange(k, n)
+    j = np.arange(k, n, dtype=np.float64)
     log_ratios = (log_choose(torch.from_numpy(j), k) - log_choose(n, k)).numpy()
+    powers = j - n
 
     def log_left_side(epsilon: float) -> float:
-        terms = log_ratios + (j - n) * math.log1p(-epsilon)
-        return math.log(delta) - math.log(n) + float(np.logaddexp.reduce(terms))
+        terms = log_ratios + powers * math.log1p(-epsilon)
+        largest = terms.max()
+        shares = np.exp(terms[terms > largest - _NEGLIGIBLE] - largest)
+        return math.log(delta) - math.log(n) + largest + math.log(shares.sum())
 
     return _root(log_left_side)
 

@@ -126,6 +126,7 @@ def _execute(
     is_small = preset in ("smoke", "quick")
     side_by_side = [task for task in plan if is_small and not task.measures_machine]
     alone = [task for task in plan if task not in side_by_side]
+    side_by_side.sort(key=lambda task: task.seconds, reverse=True)  # so that all end together
     execute_all(side_by_side, _MOST_AT_ONCE)
     execute_all(alone, 1)
 

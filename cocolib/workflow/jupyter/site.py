@@ -29,6 +29,14 @@ FRONT_FILES = (
 FOLDERS = "book", "_downloads", "_images", "_sources", "_sphinx_design_static", "_static"
 """Every file of the site is one of `FRONT_FILES`, or is in one of these."""
 
+_JUPYTER_BOOK = """
+import gc, sys
+sys.modules["rfc3987_syntax"] = None  # jsonschema would spend a second on it, as `cli` explains
+gc.set_threshold(100_000)  # the pages' trees live to the end, so searching them often is in vain
+from jupyter_book.cli.main import main
+main()
+"""
+
 
 def _configuration(source: Path, book: Path, repository: Repository | None) -> str:
     """The book's ``_config.yml``, with the settings that belong to this build."""
@@ -69,10 +77,9 @@ def prepare(
 
 def render(stage: Path, builder: str) -> Path:
     """Run Jupyter Book's ``html`` or ``latex`` builder, and return the folder that it fills."""
-    program = "from jupyter_book.cli.main import main; main()"
     # Each builder reads the pages afresh (--all), since the PDF has fewer of them than the site.
     options = ["--builder", builder, "--all", "-W", "-n", "--keep-going", "-q"]
-    command = [sys.executable, "-c", program, "build", str(stage), *options]
+    command = [sys.executable, "-c", _JUPYTER_BOOK, "build", str(stage), *options]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         complaints = done.stderr.partition("Traceback")[0] or done.stderr or done.stdout

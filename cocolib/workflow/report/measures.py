@@ -119,10 +119,11 @@ def _counts_of_pairs(compared: pd.DataFrame, observations: int) -> np.ndarray:
     resamples = _RESAMPLES if observations >= FEWEST_OBSERVATIONS else 0
     uniform = np.full(observations, 1 / observations)
     drawn = np.random.default_rng(0).multinomial(observations, uniform, resamples)
-    drawn = np.vstack([np.ones(observations), drawn])
-    first = drawn[:, compared.observation]
-    second = drawn[:, compared.observation_other]
-    return np.where(compared.observation == compared.observation_other, first, first * second)
+    by_observation = np.ascontiguousarray(np.vstack([np.ones(observations), drawn]).T)
+    counts = by_observation[compared.observation]
+    are_two = (compared.observation != compared.observation_other).to_numpy()[:, None]
+    np.multiply(counts, by_observation[compared.observation_other], out=counts, where=are_two)
+    return counts.T
 
 
 def _weighted_means(values: pd.Series, weights: pd.Series, counts: np.ndarray) -> pd.Series:

@@ -39,6 +39,7 @@ def _digest(content: bytes, digits: int = 16) -> str:
     return hashlib.sha256(content).hexdigest()[:digits]
 
 
+@functools.cache
 def _module(name: str) -> ModuleSpec:
     """The module with this dotted name, or else the one that has it as an attribute."""
     with contextlib.suppress(ImportError):
@@ -52,6 +53,12 @@ def _module(name: str) -> ModuleSpec:
     raise ValueError(f"The source of {name} cannot be found, so nothing can be cached under it.")
 
 
+@functools.cache  # experiments share most of their modules
+def _imported_from_cocolib(source: bytes, package: str) -> set[str]:
+    imported = usercode.imports(source, package)
+    return {name for name in imported if name.partition(".")[0] == "cocolib"}
+
+
 @functools.cache  # as the code in memory does, this stays as it was when first used
 def source_digest(module: str) -> str:
     """A digest of a module and of every module of cocolib that it imports, at any depth."""
@@ -63,8 +70,7 @@ def source_digest(module: str) -> str:
             continue
         source = Path(str(spec.origin)).read_bytes().replace(b"\r\n", b"\n")
         sources[spec.name] = source
-        imported = usercode.imports(source, spec.parent or "")
-        waiting += [name for name in imported if name.partition(".")[0] == "cocolib"]
+        waiting += _imported_from_cocolib(source, spec.parent or "")
     return _digest(b"".join(sources[name] for name in sorted(sources)))
 
 

@@ -1,5 +1,6 @@
 """Training runs: what the experiments on Figures 1 to 6 are made of."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Collection, Mapping
@@ -40,6 +41,10 @@ _PROBED_IMAGES = 16
 _ADAPTIVE_RATE = 0.003
 _FEWEST_WATCHED = 250  # images scored after each epoch
 _MOST_WATCHED = 2000
+
+
+class _FirstEpochDone(Exception):
+    """Stops a run before its final measures, which take longer than a small epoch."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +121,15 @@ class TrainingRun(base.Unit):
 
     def first_epoch(self, device: str) -> Row:
         """The first row of the run's log, without the rest of the run."""
-        return self._train(replace(self.protocol(), epochs=1), device=device).log[0]
+        log: list[Row] = []
+
+        def stop(row: Row) -> None:
+            log.append(row)
+            raise _FirstEpochDone
+
+        with contextlib.suppress(_FirstEpochDone):
+            self._train(replace(self.protocol(), epochs=1), device=device, report=stop)
+        return log[0]
 
     def images(self) -> Dataset:
         """What the run draws its training set from."""
