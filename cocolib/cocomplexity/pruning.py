@@ -19,6 +19,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from cocolib.core.devices import measuring
 from cocolib.core.estimate import log_choose
 
 Pairs = Callable[[Tensor, slice], Tensor]
@@ -84,6 +85,7 @@ class Race:
         needed = torch.full_like(hits, int(self._m * poor_rate))
         return active[log_tail(hits, seen, needed, self._m) > self._log_alpha]
 
+    @measuring()  # once, and not for each of its many small passes
     def largest(self, pairs: Pairs) -> int:
         """The largest number of these pairs on which any one network disagrees."""
         best = int(pairs(self._leader[None], slice(None)))

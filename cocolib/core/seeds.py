@@ -33,22 +33,32 @@ def generator(seed: int | None, *purpose: object) -> torch.Generator:
     return _ambient.get(fresh)
 
 
+def reseed(seed: int, *purpose: object) -> int:
+    """Within a `seeded` block, start the CPU's generators as a new block would. Returns their seed.
+
+    That spares a loop the saving and restoring of their states at each turn.
+    """
+    value = derive(seed, *purpose)
+    _ambient.set(generator(value))
+    torch.default_generator.manual_seed(value)
+    np.random.seed(value % 2**32)
+    random.seed(value)
+    return value
+
+
 @contextlib.contextmanager
 def seeded(seed: int, *purpose: object, device: torch.device | None = None) -> Iterator[None]:
     """Seed the global generators, and any `device`'s, and put them back afterwards.
 
     The user's code draws from those, so blocks in several threads take turns.
     """
-    value = derive(seed, *purpose)
     gpus = [device] if device is not None and device.type in ("cuda", "mps") else []
     with GLOBAL_GENERATORS, contextlib.ExitStack() as undo:
         undo.enter_context(torch.random.fork_rng(gpus, device_type=gpus[0].type if gpus else "cpu"))
         undo.callback(np.random.set_state, np.random.get_state())
         undo.callback(random.setstate, random.getstate())
-        undo.callback(_ambient.reset, _ambient.set(generator(value)))
-        torch.default_generator.manual_seed(value)
-        np.random.seed(value % 2**32)
-        random.seed(value)
+        undo.callback(_ambient.reset, _ambient.set(torch.Generator()))
+        value = reseed(seed, *purpose)
         for gpu in gpus:
             state = torch.Generator(gpu).manual_seed(value).get_state()
             torch.get_device_module(gpu).set_rng_state(state, gpu)

@@ -10,7 +10,7 @@ from torch.nn.parameter import is_lazy
 
 from cocolib.core.contract.copying import reachable, snapshot
 from cocolib.core.contract.networks import batch_norms
-from cocolib.core.seeds import seeded
+from cocolib.core.seeds import reseed, seeded
 
 Factory = Callable[[], nn.Module]
 
@@ -32,12 +32,12 @@ def draw(factory: Factory, indices: range, seed: int) -> PrivateNetworks:
     needs_copy = not _is_built_in(factory)
     networks = []
     reseeds = False
-    for index in indices:
-        with seeded(seed, "network", index):
-            our_seed = torch.initial_seed()
+    with seeded(seed):
+        for index in indices:
+            our_seed = reseed(seed, "network", index)
             network = _on_cpu(factory)
             reseeds = reseeds or torch.initial_seed() != our_seed
-        networks.append(snapshot(network) if needs_copy else network.eval())
+            networks.append(snapshot(network) if needs_copy else network.eval())
     if reseeds and len(networks) > 1 and origin_of(networks[0], networks[1]) is Origin.FIXED:
         raise ValueError(
             f"the factory sets a seed, so all {len(networks)} networks have the same weights. "

@@ -88,13 +88,12 @@ class Evaluator:
         with GLOBAL_GENERATORS:
             return forecast(self.networks, self.backend, self.device)
 
-    @measuring()
     def choice(self, inputs: Tensor) -> Choice:
         """The back end for inputs of this kind."""
         kind = inputs.shape[1:], inputs.dtype
         chosen = self._choices.get(kind)
         if chosen is None:
-            with GLOBAL_GENERATORS:
+            with GLOBAL_GENERATORS, measuring():
                 chosen = self._choices.get(kind) or choose(self.loop(inputs), self.backend)
                 newest_last = list((self._choices | {kind: chosen}).items())
                 self._choices = dict(newest_last[-_KINDS_KEPT:])

@@ -37,7 +37,7 @@ _MANY_NETWORKS = 64
 _IMAGES = 256  # the most that they are timed on
 _ONNX_BATCHES = 4, 16, 64
 _MATRIX_SIDE = 1024  # of the product that shows the machine's rate of arithmetic
-_GAIN_SECONDS = 0.2  # the length of a job on which a second thread is timed
+_GAIN_SECONDS = 0.2  # the length of a job on which a second thread is timed, at full size
 _GAIN_IMAGES = 64  # its images are a multiple of this, so that both threads get whole rows
 _LOOP_IMAGES = 1000  # in a call of a cell's plain loop, which larger calls only slow down
 _BATCH_SIZE = 32  # of a training step
@@ -72,7 +72,7 @@ class Rates(trial.Trial):
         return alike.cost(timing.REPEATS * min(self.m, _IMAGES)) + gains
 
     def _gain_seconds(self) -> float:
-        return _GAIN_SECONDS * min(self.m / _IMAGES, 1)
+        return _GAIN_SECONDS * min(self.m / _LOOP_IMAGES, 1)
 
     def run(self, device: str) -> list[Row]:
         """One row. A method that does not apply here has None."""
