@@ -9,6 +9,12 @@ from torch import nn
 import cocolib as cc
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since a worker often waits for Slurm, a kernel or a browser."""
+    return (os.cpu_count() or 1) + 1
+
+
 def pytest_collection_finish():
     """The imported libraries are never garbage, so no later collection need search them."""
     gc.collect()

@@ -1,5 +1,6 @@
 """The papers' networks, and those that the book adds."""
 
+from cocolib.models import classifiers
 from cocolib.models.published import (
     ARCHITECTURES,
     CNN,

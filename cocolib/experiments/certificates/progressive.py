@@ -103,7 +103,8 @@ class Fitted(base.Unit):
 
     def probe(self) -> list[float]:
         """The size of the reference's last weights, which counts of errors hardly show."""
-        reference, _ = self.reference_unit().reference("cpu", None, lambda _: None)
+        source = self.reference_unit()
+        reference, _ = base.once(source, lambda: _reference(source, "cpu"))
         return [math.hypot(*(weight.norm().item() for weight in reference.last.parameters()))]
 
     def seconds(self) -> float:

@@ -9,7 +9,7 @@ import functools
 import warnings
 from collections.abc import Iterator, Sequence
 
-from cocolib.workflow.base import Route, Row, Unit
+from cocolib.workflow.base import Route, Row, Unit, one_run
 from cocolib.workflow.results import comparison, store
 from cocolib.workflow.results.parameters import resolve
 from cocolib.workflow.results.records import Run
@@ -34,6 +34,7 @@ def is_redefined(run: Run) -> bool:
     return len(run.canary) != len(units) or not all(map(asks_the_same, run.canary, units))
 
 
+@one_run()
 def _entry(unit: Unit) -> Result:
     """What a canary stores of a tiny unit, computed on the CPU."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # it is tiny on purpose
