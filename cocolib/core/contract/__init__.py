@@ -11,6 +11,7 @@ and the way on. The manual's page "What the library accepts" has the rules as on
 `copying`     A copy of a network that shares nothing with it
 `outputs`     One set of logits, out of whatever a network returns
 `calling`     The form in which one network takes inputs and gives outputs
+`fixed`       The check, on every batch, that a network is a fixed function of one input
 `classifier`  A trained network as a fixed function, run a batch at a time
 ============  ======================================================================
 """

@@ -1,5 +1,6 @@
 """A trained network as a fixed function of one input, run a batch at a time."""
 
+import functools
 from collections.abc import Iterator
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor, nn
 
 from cocolib.core.contract.calling import Convention
 from cocolib.core.contract.copying import snapshot
+from cocolib.core.contract.fixed import FixedFunction, QuickFunction, not_fixed
 from cocolib.core.contract.outputs import agree, outputs_of
 from cocolib.core.contract.streams import batch_size_for
 from cocolib.core.devices import measuring, resolve_device
@@ -14,46 +16,6 @@ from cocolib.core.seeds import seeded
 
 _NEAR_TIE = 0.01  # as a share of the outputs' size
 _NEAR_TIE_ROUNDINGS = 16  # or in units of their last digit, if that is more
-
-
-def _not_fixed(network: nn.Module) -> ValueError:
-    return ValueError(
-        f"{type(network).__name__} is not a fixed function: even in evaluation mode an input's "
-        "outputs depend on its batch or on the call. Look for dropout that is always on, batch "
-        "norm with track_running_stats=False, or dynamic quantisation to int8."
-    )
-
-
-class FixedFunction:
-    """Calls a network, and checks on every batch that it is a fixed function of one input.
-
-    Two `witnesses` join each batch, and must give the outputs that they give by themselves. So
-    the check is made at the batch sizes that are really used, and no batch is of one input.
-    """
-
-    def __init__(self, network: nn.Module, witnesses: Tensor) -> None:
-        self._network = network
-        self._witnesses = witnesses
-        self._expected: Tensor | None = None
-
-    @torch.no_grad()
-    def __call__(self, batch: Tensor) -> Tensor:
-        """The outputs for a batch, on the CPU."""
-        joined = torch.cat([batch.to(self._witnesses), self._witnesses])
-        outputs = outputs_of(self._network, joined).cpu()
-        own, witnessed = outputs.split([len(batch), len(self._witnesses)])
-        if self._expected is None:
-            self._expected = self._repeated_outputs()
-        if not agree(witnessed, self._expected, outputs):
-            raise _not_fixed(self._network)
-        return own
-
-    def _repeated_outputs(self) -> Tensor:
-        first = outputs_of(self._network, self._witnesses).cpu()
-        again = outputs_of(self._network, self._witnesses).cpu()
-        if not agree(again, first, first, tolerance=1e-5):
-            raise _not_fixed(self._network)
-        return first
 
 
 class Classifier:
@@ -70,9 +32,9 @@ class Classifier:
         with seeded(0, "lazy layers"):
             self.convention = Convention.of(self.network, inputs)
             self.network.to(self.device)
-            witnesses = self.prepare(inputs[[0, -1]]).to(self.device)
-            self._function = FixedFunction(self.network, witnesses)
-            self._function(witnesses)
+            self._witnesses = self.prepare(inputs[[0, -1]]).to(self.device)
+            self._function = FixedFunction(self.network, self._witnesses)
+            self._function(self._witnesses)
         self.batch_size = batch_size_for(inputs)
 
     @property
@@ -104,11 +66,15 @@ class Classifier:
     def _batch_outputs(self, batch: Tensor) -> Tensor:
         return _finite(self._function(batch))
 
+    @functools.cached_property
+    def _quick_function(self) -> QuickFunction:
+        return QuickFunction(self.network, self._witnesses)
+
     @measuring()
     def _settled_logits(self, batch: Tensor) -> Tensor:
         """Rounding depends on the batch, so an input with a near-tie is run again by itself."""
         head = self.convention.head
-        outputs = self._batch_outputs(batch)
+        outputs = _finite(self._quick_function(batch))
         logits = head.logits(outputs)
         last_digit = torch.finfo(torch.result_type(outputs, 1.0)).eps
         share = max(_NEAR_TIE, _NEAR_TIE_ROUNDINGS * last_digit)
@@ -118,7 +84,7 @@ class Classifier:
             single = batch[index, None].to(self.device)
             alone = _finite(outputs_of(self.network, single).cpu())
             if not agree(alone, outputs[index, None], near[index], tolerance=0.5):
-                raise _not_fixed(self.network)
+                raise not_fixed(self.network)
             logits[index] = head.logits(alone)[0]
         return logits
 

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from cocolib.core.contract.calling import Convention
-from cocolib.core.contract.classifier import FixedFunction
+from cocolib.core.contract.fixed import QuickFunction
 from cocolib.core.contract.networks import has_lazy_layers
-from cocolib.core.contract.outputs import agree, outputs_of
 from cocolib.core.seeds import GLOBAL_GENERATORS, seeded
 from cocolib.ensemble.backends.runner import Tiling, as_logits
 
@@ -19,51 +17,6 @@ _SMALLEST_BATCH = 8
 _LARGEST_BATCH = 256
 _CPU_TILE = 1024  # inputs
 _GPU_TILE = 16 * _CPU_TILE
-
-
-class _ChannelsLast(nn.Module):
-    """A network that gets its images with the channels innermost in memory.
-
-    Their shape stays. Convolutions keep that order, in which a CPU runs them faster.
-    """
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, images: Tensor) -> Any:
-        return self.network(images.to(memory_format=torch.channels_last))
-
-
-class _Member:
-    """One network of the loop, which is checked on every batch to be a fixed function."""
-
-    def __init__(self, network: nn.Module, witnesses: Tensor) -> None:
-        self._plain = FixedFunction(network, witnesses)
-        self._channels_last = None
-        if _suits_channels_last(network, witnesses):
-            self._channels_last = FixedFunction(_ChannelsLast(network), witnesses)
-
-    def outputs(self, batch: Tensor) -> Tensor:
-        if self._channels_last is not None:
-            try:
-                return self._channels_last(batch)
-            except ValueError:  # if the fault is the network's own, the plain call names it
-                self._channels_last = None
-        return self._plain(batch)
-
-
-def _suits_channels_last(network: nn.Module, witnesses: Tensor) -> bool:
-    """Whether that order helps and does no harm. A ``view`` refuses it, and code may misread it."""
-    convolves = any(isinstance(module, nn.Conv2d) for module in network.modules())
-    if not (convolves and witnesses.is_cpu and witnesses.dim() == 4):
-        return False
-    expected = outputs_of(network, witnesses)
-    try:
-        found = outputs_of(_ChannelsLast(network), witnesses)
-    except ValueError:
-        return False
-    return agree(found, expected, expected)
 
 
 class Loop:
@@ -84,7 +37,7 @@ class Loop:
         self.device = device
         self._seed = seed
         self._conventions: dict[int, Convention] = {}
-        self._members: dict[int, _Member] = {}
+        self._members: dict[int, QuickFunction] = {}
         for index, network in enumerate(networks):
             if has_lazy_layers(network):
                 self.convention(index)  # which draws their weights
@@ -110,10 +63,10 @@ class Loop:
         network = self.networks[index].to(self.device)
         if index not in self._members:
             witnesses = convention.prepare(self.examples).to(self.device)
-            self._members[index] = _Member(network, witnesses)
+            self._members[index] = QuickFunction(network, witnesses)
         prepared = convention.prepare(inputs)
         batches = prepared.split(self._batch_size(prepared))
-        outputs = torch.cat([self._members[index].outputs(batch) for batch in batches])
+        outputs = torch.cat([self._members[index](batch) for batch in batches])
         return as_logits(outputs.T[None], convention.head)
 
     def _batch_size(self, prepared: Tensor) -> int:
