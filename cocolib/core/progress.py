@@ -81,6 +81,7 @@ class Progress:
         self._done_earlier = done
         self._postfix = ""
         self._start = time.monotonic()
+        self._advanced = self._start  # when `done` last grew
         self._quiet = _QUIET_SECONDS
         self._last_line = 0.0
         self._bar: Any = None
@@ -98,6 +99,8 @@ class Progress:
     def update(self, steps: float = 1, *, postfix: str | None = None) -> None:
         """Advance by some steps, or by part of one. The `postfix` is shown after the times."""
         self.done += steps
+        if steps:
+            self._advanced = time.monotonic()
         if postfix is not None:
             self._postfix = postfix
         outermost = next(iter(_running), self)
@@ -118,6 +121,19 @@ class Progress:
             return steps
         return float(np.interp(steps, range(len(self._cost_so_far)), self._cost_so_far))
 
+    def _work_so_far(self) -> float:
+        """The work of the finished steps, and what their pace suggests of the running one.
+
+        Without the second, the time left would seem to grow all through a long step.
+        """
+        finished = self._work(self.done)
+        if not self.total or self._advanced == self._start:
+            return finished
+        pace = (finished - self._work(self._done_earlier)) / (self._advanced - self._start)
+        running = pace * (time.monotonic() - self._advanced)
+        step_end = self._work(min(int(self.done) + 1, self.total))
+        return min(finished + running, step_end)
+
     def _show(self, postfix: str) -> None:
         elapsed = time.monotonic() - self._start
         if self.total and self.done >= self.total:
@@ -132,7 +148,7 @@ class Progress:
     def _log(self, elapsed: float, postfix: str) -> None:
         can_estimate = self.total and self.done > self._done_earlier
         line = tqdm.format_meter(
-            self._work(self.done),
+            self._work_so_far(),
             self._work(self.total or 0),
             elapsed,
             prefix=self._count(),
@@ -159,7 +175,7 @@ class Progress:
             self._bar.initial = self._work(self._done_earlier)
         self._bar.set_description_str(self._count(), refresh=False)
         self._bar.set_postfix_str(postfix, refresh=False)
-        self._bar.n = self._work(self.done)
+        self._bar.n = self._work_so_far()
         self._bar.update(0)
 
 

@@ -63,6 +63,14 @@ def test_the_time_left_follows_the_costs_of_this_runs_steps(clock, capsys):
     assert capsys.readouterr().err == expected
 
 
+def test_the_time_left_shrinks_during_a_long_step(clock, capsys):
+    with Progress(2, "units", costs=[1, 100]) as shown:
+        clock.now += 1
+        shown.update()
+        work(clock, 20, 1)
+    assert capsys.readouterr().err.startswith("1 of 2 units done in 00:15, with about 01:26 left")
+
+
 def test_an_unknown_total_gives_no_estimate(clock, capsys):
     with Progress(None, "bytes") as shown:
         clock.now += 20

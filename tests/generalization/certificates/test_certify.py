@@ -216,6 +216,24 @@ def test_a_near_tie_is_settled_alone():
     assert cc.holdout_bound(nn.Identity(), ties, torch.ones(300)).errors == 300
 
 
+@pytest.mark.parametrize(
+    "flatten",
+    [
+        lambda maps: maps.flatten(1),
+        lambda maps: maps.view(len(maps), -1),  # which refuses the channels last
+        lambda maps: maps.as_strided((len(maps), 48), (48, 1)),  # which misreads them
+    ],
+)
+def test_the_order_of_the_channels_in_memory_changes_no_class(flatten):
+    class Network(nn.Conv2d):
+        def forward(self, x):
+            return flatten(super().forward(x))
+
+    network = Network(3, 3, 2)
+    images = torch.randn(200, 3, 5, 5)
+    assert cc.holdout_bound(network, images, network(images).argmax(1)).errors == 0
+
+
 def test_the_size_of_a_scoring_batch_changes_nothing(digits, monkeypatch):
     given = small_cnn, digits.images[:200], digits.labels[:200]
     first = cc.certify(*given, **SHORT)
