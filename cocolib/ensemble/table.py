@@ -45,9 +45,8 @@ class SignTable:
             group = networks[rows]
             lacking = picks[missing[rows[0]]]
             inputs = self.inputs.index_select(0, torch.from_numpy(lacking))
-            self._signs[np.ix_(group, lacking)] = self._evaluate(
-                torch.from_numpy(group), inputs
-            ).numpy()
+            signs = self._evaluate(torch.from_numpy(group), inputs)
+            self._signs[np.ix_(group, lacking)] = signs.numpy()
 
     def all_constant(self) -> bool:
         """Whether no network has given both classes so far."""
