@@ -83,7 +83,7 @@ def _affine(x: Tensor, matrix: Tensor, shift: Tensor) -> Tensor:
 
 
 def everywhere(layers: list[Layer], images: Tensor, *_: object) -> Tensor:
-    """What `outputs` gives, with no tables. A narrow network is quicker so, on a CPU."""
+    """What `outputs` gives, with no tables. A CPU is quicker so, if there is no background."""
     *convolutions, head = layers
     maps = images
     for layer in convolutions:

@@ -20,7 +20,7 @@ from cocolib.generalization.normbound.capacity import Capacity
 from cocolib.generalization.norms import Layers
 from cocolib.generalization.parameters import distance_moved
 from cocolib.models.published import SparseCNN
-from cocolib.training import metrics, sparse_forward
+from cocolib.training import metrics, narrow_forward, sparse_forward
 from cocolib.training.base import BaseTrainer
 from cocolib.training.protocol import CLASSES, DEVIATION, Protocol, epoch_means, standardise
 
@@ -30,7 +30,7 @@ _ONE_AT_A_TIME = threading.RLock()
 _LOSS_SCALE = 2.0**12  # lifts gradients into float16's range; a power of two changes no digit
 _STEPS_THAT_REPAY_COMPILING = 10_000
 _STEPS_IN_A_GRAPH = 12  # so that one Python can keep many runs' streams full
-WIDTH_THAT_REPAYS_TABLES = 20  # on a CPU
+WIDTH_THAT_REPAYS_TABLES = 17  # on a CPU
 _POSITIONS = 28 * 28
 _SPARE_ROWS = 4  # in a table, beyond those of the live positions
 
@@ -85,10 +85,12 @@ class Trainer(BaseTrainer):
         near_ink = sparse_forward.near_ink(self.images, self._background)
         self._live = near_ink | (protocol.input_noise > 0)
         self._live_counts = self._live.sum(1).cpu()
-        tables_save_little = protocol.width < WIDTH_THAT_REPAYS_TABLES or bool(self._live.all())
         self._forward: _Forward = sparse_forward.outputs
-        if tables_save_little and self.device.type == "cpu" and not as_on_gpu:
-            self._forward = sparse_forward.everywhere
+        if self.device.type == "cpu" and not as_on_gpu:
+            if protocol.width < WIDTH_THAT_REPAYS_TABLES:
+                self._forward = narrow_forward.outputs
+            elif self._live.all():
+                self._forward = sparse_forward.everywhere
 
         half = protocol.half and (self.device.type == "cuda" or as_on_gpu)
         self._dtype = torch.float16 if half else torch.float32

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import cocolib as cc
-from cocolib.ensemble.backends import compiled, jit, kernel
+from cocolib.core import jit
+from cocolib.ensemble.backends import compiled, kernel
 from cocolib.ensemble.backends.compiled import Program
 from cocolib.ensemble.backends.loop import Loop
 from cocolib.ensemble.backends.schedule import Schedule
@@ -96,9 +97,9 @@ def test_threads_compute_every_network_on_every_image(threads, count, n_networks
 
 def test_tasks_cover_a_pass_once_and_end_small():
     schedule = Schedule(plan_of([CNN(), CNN()], (1, 28, 28)), HOST)
-    tasks = schedule.tasks(networks=100, images=2 * HOST.images + 1, threads=2)
+    tasks = schedule.tasks(networks=100, images=2 * HOST.row + 1, threads=2)
     done = [(image, network) for image, first, stop in tasks for network in range(first, stop)]
-    assert sorted(done) == [(row * HOST.images, i) for row in range(3) for i in range(100)]
+    assert sorted(done) == [(row * HOST.row, i) for row in range(3) for i in range(100)]
     sizes = [stop - first for _, first, stop in tasks]
     assert sizes == [64, 64, 64, 36, 18, 18, 9, 9, 5, 5, 2, 2, 1, 1, 1, 1]
 
@@ -115,7 +116,7 @@ def test_a_long_pass_is_cut_into_tiles_that_give_the_same_signs(monkeypatch):
     monkeypatch.setattr(Program, "outputs", watched)
     monkeypatch.setattr(compiled, "_MOST_RESULTS", 2**13)
     assert torch.equal(space.signs(images), whole) and whole.unique().tolist() == [-1, 1]
-    a_task_each = Schedule.block * HOST.images * torch.get_num_threads()
+    a_task_each = Schedule.block * HOST.row * torch.get_num_threads()
     assert sum(sizes) == whole.numel() and max(sizes) <= max(2**12, a_task_each)
 
 
@@ -208,7 +209,7 @@ def test_the_torch_back_end_in_any_chunks(budget):
 def test_other_processors_get_vector_code(target, instruction):
     if target is AVX2:
         target = AVX2._replace(triple="x86_64-unknown-linux-gnu")
-    module, machine = jit.optimised(kernel._Kernel(target.block, target.images).write(), target)
+    module, machine = jit.optimised(kernel._Kernel(target.block, target.row).write(), target)
     assert machine.emit_assembly(module).count(instruction) >= 2 * target.block
 
 

@@ -8,8 +8,9 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
+from cocolib.core import jit
 from cocolib.core.devices import together
-from cocolib.ensemble.backends import driver, jit
+from cocolib.ensemble.backends import driver
 from cocolib.ensemble.backends.runner import Tiling
 from cocolib.ensemble.backends.schedule import Schedule
 from cocolib.ensemble.plan import Plan, Unsupported

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from cocolib.ensemble.backends.jit import FLOAT, INT, Writer, host, loaded
+from cocolib.core.jit import FLOAT, INT, Writer, host, loaded
 from cocolib.ensemble.backends.kernel import SIGNATURE, Call
 
 

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from cocolib.ensemble.backends.jit import FLOAT, INDEX, INT, Target, Writer, loaded
+from cocolib.core.jit import FLOAT, INT, Target, Writer, loaded
 
 SIGNATURE = ir.FunctionType(ir.VoidType(), [INT.as_pointer(), INT, FLOAT.as_pointer()])
 """A `Call`, the index of a network, and the thread's memory."""
@@ -115,11 +115,11 @@ class _Kernel:
                 weights = w.at(header, 2 * self.block, (w.add(tap, i), INT(self.block)))
                 for channel, total in enumerate(self.sums):
                     weight = self._broadcast(weights, channel)
-                    w.store(self._multiply_add(weight, x, w.load(total)), total)
+                    w.store(w.multiply_add(weight, x, w.load(total)), total)
 
     def _keep_maxima(self) -> None:
         w = self.writer
-        spoilt = self._multiply_add(w.load(self.sums[0]), self.zero, w.load(self.spoilt))
+        spoilt = w.multiply_add(w.load(self.sums[0]), self.zero, w.load(self.spoilt))
         w.store(spoilt, self.spoilt)
         for total, best in zip(self.sums, self.bests, strict=True):
             w.store(self._larger(w.load(total), w.load(best)), best)
@@ -133,21 +133,13 @@ class _Kernel:
             gain = self._broadcast(header, channel)
             maximum = w.load(best)
             shift = self._broadcast(header, self.block + channel)
-            y = self._larger(self.floor, self._multiply_add(gain, maximum, shift))
+            y = self._larger(self.floor, w.multiply_add(gain, maximum, shift))
             y = w.fadd(y, w.load(self.spoilt))
             w.store(y, w.at(self.outputs, (position, channels), start, channel), align=4)
 
     def _broadcast(self, numbers: Any, index: int) -> Any:
         """One number from memory, in every lane of a row."""
-        w = self.writer
-        in_first_lane = w.insert_element(self.zero, w.load(w.at(numbers, index)), INDEX(0))
-        from_first_lane = ir.VectorType(INDEX, self.images)([0] * self.images)
-        return w.shuffle_vector(in_first_lane, self.zero, from_first_lane)
-
-    def _multiply_add(self, a: Any, b: Any, c: Any) -> Any:
-        """``a b + c``, which LLVM may make one instruction."""
-        product = self.writer.fmul(a, b, flags=["contract"])
-        return self.writer.fadd(product, c, flags=["contract"])
+        return self.writer.broadcast(self.writer.at(numbers, index), self.images)
 
     def _larger(self, a: Any, b: Any) -> Any:
         return self.writer.select(self.writer.fcmp_ordered(">", a, b), a, b)
@@ -156,4 +148,4 @@ class _Kernel:
 @functools.cache
 def address(block: int, target: Target) -> int:
     """The address of the compiled kernel for blocks of so many channels."""
-    return loaded(_Kernel(block, target.images).write(), target)
+    return loaded(_Kernel(block, target.row).write(), target)

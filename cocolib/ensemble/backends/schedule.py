@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from cocolib.core.jit import Target
 from cocolib.ensemble.backends.driver import Task
-from cocolib.ensemble.backends.jit import Target
 from cocolib.ensemble.backends.kernel import Call, address
 from cocolib.ensemble.backends.stages import Stage, stages_of
 from cocolib.ensemble.plan import Plan, Unsupported
@@ -114,7 +114,7 @@ class Schedule:
     def __init__(self, plan: Plan, target: Target) -> None:
         stages = stages_of(plan)
         self._layers = [_Layer(stage, target) for stage in stages]
-        self.lanes = target.images
+        self.lanes = target.row
         unshared = [index for index, stage in enumerate(stages) if not stage.shared]
         self.shared = unshared[0] if unshared else len(stages) - 1
 

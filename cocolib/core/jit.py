@@ -21,15 +21,20 @@ class Target(NamedTuple):
     features: str
 
     @property
-    def images(self) -> int:
-        """How many images make a row, which fills two vector registers."""
+    def lanes(self) -> int:
+        """How many numbers fill a vector register."""
         if "+avx512f" in self.features:
-            return 32
-        return 16 if "+avx" in self.features else 8
+            return 16
+        return 8 if "+avx" in self.features else 4
+
+    @property
+    def row(self) -> int:
+        """How many numbers make a row, which fills two registers."""
+        return 2 * self.lanes
 
     @property
     def block(self) -> int:
-        """The most channels whose sums fit in the registers, beside an input row and a weight."""
+        """The most rows of sums that fit in the registers, beside an input row and a weight."""
         narrow = self.triple.startswith("x86") and "+avx512f" not in self.features
         return 6 if narrow else 14
 
@@ -93,6 +98,31 @@ class Writer(ir.IRBuilder):
     def least(self, a: Any, b: Any) -> Any:
         """The smaller of two integers."""
         return self.select(self.icmp_signed("<", a, b), a, b)
+
+    def broadcast(self, pointer: Any, lanes: int) -> Any:
+        """The number at a pointer, in every lane of a vector."""
+        zeros = ir.VectorType(FLOAT, lanes)(None)
+        in_first_lane = self.insert_element(zeros, self.load(pointer), INDEX(0))
+        return self.shuffle_vector(in_first_lane, zeros, ir.VectorType(INDEX, lanes)(None))
+
+    def load_vector(self, pointer: Any, kind: Any) -> Any:
+        """A vector of this type, from the numbers at a pointer."""
+        return self.load(self.bitcast(pointer, kind.as_pointer()), align=4)
+
+    def store_vector(self, vector: Any, pointer: Any) -> None:
+        """Write a vector over the numbers at a pointer."""
+        self.store(vector, self.bitcast(pointer, vector.type.as_pointer()), align=4)
+
+    def sum_of_lanes(self, vector: Any) -> Any:
+        """The sum of a vector's numbers, in any order."""
+        name = f"llvm.vector.reduce.fadd.v{vector.type.count}f32"
+        signature = ir.FunctionType(FLOAT, [FLOAT, vector.type])
+        reduce = self.module.declare_intrinsic(name, fnty=signature)
+        return self.call(reduce, [FLOAT(-0.0), vector], fastmath=["reassoc"])
+
+    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
+        """``a b + c``, which LLVM may make one instruction."""
+        return self.fadd(self.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
 
 def optimised(source: Any, target: Target) -> tuple[Any, Any]:

@@ -1,0 +1,271 @@
+"""The machine code of a narrow `SparseCNN`'s three convolutions, and of their gradient.
+
+A library's convolution takes a whole batch through one layer at a time. With few channels it then
+spends most of its time in moving maps to and from memory. This code takes one image through all
+the layers, so its maps never leave the cache. The gradient computes them again for that reason.
+
+A channel's map is a **plane** of the kernel's memory, whose positions are numbered as the pixels
+are. So each tap of a 2x2 filter reads the plane at a fixed shift. The positions past a layer's own
+edge hold values that no output depends on, and their gradient is 0.
+"""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from cocolib.core.jit import FLOAT, INT, Target, Writer, loaded
+
+SIDE = 28  # of an image
+LAST_SIDE = 25  # of the last layer's maps
+_TAPS = 0, 1, SIDE, SIDE + 1  # how far past a position each one that it reads is numbered
+_LAYERS = 3
+_MARGIN = 32  # zeros before a plane's positions, which the gradient's taps reach
+_PLANE = 832  # numbers in a plane, with its margin and the positions that the taps reach past it
+
+Kernel = Callable[[int, int, int, int, int, int], None]
+"""Takes the fields of `_Arguments`. Python's lock is free while it runs."""
+
+
+class _Arguments(NamedTuple):
+    """Each but the first is an address."""
+
+    n_images: Any
+    images: Any
+    parameters: Any
+    """For each layer its weights, shaped (outputs, inputs, taps), and then its biases."""
+    features: Any
+    """The last layer's maps, shaped (images, width, 25, 25), or the gradient by them."""
+    gradient: Any
+    """The gradient by the parameters is added here."""
+    memory: Any
+    """`memory_size` numbers, which start at 0."""
+
+
+def memory_size(width: int) -> int:
+    """How many numbers a kernel works in: the image, each layer's maps, and their gradients."""
+    return _PLANE * (1 + 2 * _LAYERS * width)
+
+
+class _Layer(NamedTuple):
+    """Where a layer's numbers are: offsets in the parameters, and addresses of first planes."""
+
+    channels: int
+    """How many it reads."""
+    positions: int
+    """How many of its result's positions come before the last that counts, and that one."""
+    weights: int
+    biases: int
+    inputs: Any
+    outputs: Any
+    by_inputs: Any
+    by_outputs: Any
+    """The gradient by its sums, which are its outputs before the ReLU."""
+
+
+def _largest_divisor(number: int, most: int) -> int:
+    return max(divisor for divisor in range(1, most + 1) if number % divisor == 0)
+
+
+class _Convolutions:
+    """Writes a kernel for one width and one processor."""
+
+    def __init__(self, width: int, target: Target) -> None:
+        addresses = [FLOAT.as_pointer()] * (len(_Arguments._fields) - 1)
+        self.writer = Writer(ir.FunctionType(ir.VoidType(), [INT, *addresses]))
+        self.arguments = _Arguments(*self.writer.function.args)
+        self.width = width
+        self.row = ir.VectorType(FLOAT, target.row)
+        self.register = ir.VectorType(FLOAT, target.lanes)
+        self.line = ir.VectorType(FLOAT, LAST_SIDE)
+
+        # The sums of a block of channels stay in registers: a row each, or a register for each tap.
+        block = _largest_divisor(width, target.block)
+        self.sums = [self.writer.alloca(self.row) for _ in range(block)]
+        block = _largest_divisor(width, target.block // 3)
+        self.products = [[self.writer.alloca(self.register) for _ in _TAPS] for _ in range(block)]
+        self.total = self.writer.alloca(self.register)
+        self.layers = self._lay_out()
+
+    def _lay_out(self) -> list[_Layer]:
+        def plane(index: int) -> Any:
+            return self.writer.at(self.arguments.memory, index * _PLANE + _MARGIN)
+
+        maps = [plane(0), *(plane(1 + index * self.width) for index in range(_LAYERS))]
+        by_maps = [None, *(plane(1 + (_LAYERS + index) * self.width) for index in range(_LAYERS))]
+        layers = []
+        start = 0
+        for index in range(_LAYERS):
+            channels = self.width if index else 1
+            side = SIDE - 1 - index
+            biases = start + self.width * channels * len(_TAPS)
+            planes = *maps[index : index + 2], *by_maps[index : index + 2]
+            layers.append(_Layer(channels, (side - 1) * SIDE + side, start, biases, *planes))
+            start = biases + self.width
+        return layers
+
+    def forward(self) -> Any:
+        """The kernel that writes the features, as a module."""
+        w = self.writer
+        with w.loop(INT(0), self.arguments.n_images) as image:
+            self._through_layers(image)
+            self._for_each_line(image, self._copy_out)
+        w.ret_void()
+        return w.module
+
+    def backward(self) -> Any:
+        """The kernel that reads the gradient by the features, and adds that by the parameters."""
+        w = self.writer
+        with w.loop(INT(0), self.arguments.n_images) as image:
+            self._through_layers(image)
+            self._for_each_line(image, self._copy_in)
+            for layer in reversed(self.layers):
+                self._add_to_weights_gradient(layer)
+                self._add_to_biases_gradient(layer)
+                if layer.by_inputs is not None:
+                    self._pass_gradient_back(layer)
+        w.ret_void()
+        return w.module
+
+    def _through_layers(self, image: Any) -> None:
+        w = self.writer
+        pixels = w.at(self.arguments.images, (image, INT(SIDE**2)))
+        with self._steps(SIDE**2, self.register.count) as position:
+            part = w.load_vector(w.at(pixels, position), self.register)
+            w.store_vector(part, w.at(self.layers[0].inputs, position))
+        for layer in self.layers:
+            self._convolve(layer)
+
+    def _convolve(self, layer: _Layer) -> None:
+        """A layer's outputs from its inputs."""
+        w = self.writer
+        weights = w.at(self.arguments.parameters, layer.weights)
+        per_output = layer.channels * len(_TAPS)
+        with (
+            self._steps(layer.positions, self.row.count) as position,
+            self._steps(self.width, len(self.sums)) as first,
+        ):
+            for index, total in enumerate(self.sums):
+                bias = w.at(self.arguments.parameters, layer.biases + index, first)
+                w.store(w.broadcast(bias, self.row.count), total)
+            with w.loop(INT(0), INT(layer.channels)) as channel:
+                inputs = w.at(layer.inputs, (channel, INT(_PLANE)), position)
+                filters = w.at(weights, (first, INT(per_output)), (channel, INT(len(_TAPS))))
+                self._add_taps(inputs, 1, filters, per_output)
+            for index, total in enumerate(self.sums):
+                value = w.load(total)
+                is_negative = w.fcmp_ordered("<", value, self.row(None))  # so that a NaN stays
+                output = w.at(layer.outputs, (first, INT(_PLANE)), index * _PLANE, position)
+                w.store_vector(w.select(is_negative, self.row(None), value), output)
+
+    def _pass_gradient_back(self, layer: _Layer) -> None:
+        """The gradient by the sums of the layer before, from that by this one's."""
+        w = self.writer
+        weights = w.at(self.arguments.parameters, layer.weights)
+        per_output = layer.channels * len(_TAPS)
+        with (
+            self._steps(layer.positions + _TAPS[-1], self.row.count) as position,
+            self._steps(layer.channels, len(self.sums)) as first,
+        ):
+            for total in self.sums:
+                w.store(self.row(None), total)
+            with w.loop(INT(0), INT(self.width)) as channel:
+                by_outputs = w.at(layer.by_outputs, (channel, INT(_PLANE)), position)
+                filters = w.at(weights, (channel, INT(per_output)), (first, INT(len(_TAPS))))
+                self._add_taps(by_outputs, -1, filters, len(_TAPS))
+            for index, total in enumerate(self.sums):
+                place = (first, INT(_PLANE)), index * _PLANE, position
+                gradient = self._through_relu(w.load(total), w.at(layer.inputs, *place))
+                w.store_vector(gradient, w.at(layer.by_inputs, *place))
+
+    def _add_taps(self, plane: Any, direction: int, filters: Any, pitch: int) -> None:
+        """Add one plane under a filter to each of the sums. Their filters are `pitch` apart."""
+        w = self.writer
+        for tap, shift in enumerate(_TAPS):
+            values = w.load_vector(w.at(plane, direction * shift), self.row)
+            for index, total in enumerate(self.sums):
+                weight = w.broadcast(w.at(filters, index * pitch + tap), self.row.count)
+                w.store(w.multiply_add(weight, values, w.load(total)), total)
+
+    def _add_to_weights_gradient(self, layer: _Layer) -> None:
+        w = self.writer
+        gradient = w.at(self.arguments.gradient, layer.weights)
+        per_output = layer.channels * len(_TAPS)
+        with (
+            self._steps(self.width, len(self.products)) as first,
+            w.loop(INT(0), INT(layer.channels)) as channel,
+        ):
+            for totals in self.products:
+                for total in totals:
+                    w.store(self.register(None), total)
+            with self._steps(layer.positions, self.register.count) as position:
+                inputs = w.at(layer.inputs, (channel, INT(_PLANE)), position)
+                self._add_products(inputs, w.at(layer.by_outputs, (first, INT(_PLANE)), position))
+            filters = w.at(gradient, (first, INT(per_output)), (channel, INT(len(_TAPS))))
+            for index, totals in enumerate(self.products):
+                for tap, total in enumerate(totals):
+                    self._add_lanes(total, w.at(filters, index * per_output + tap))
+
+    def _add_products(self, inputs: Any, by_outputs: Any) -> None:
+        """Each tap's inputs, times the gradient in each of a block of planes."""
+        w = self.writer
+        under_taps = [w.load_vector(w.at(inputs, shift), self.register) for shift in _TAPS]
+        for index, totals in enumerate(self.products):
+            gradient = w.load_vector(w.at(by_outputs, index * _PLANE), self.register)
+            for values, total in zip(under_taps, totals, strict=True):
+                w.store(w.multiply_add(gradient, values, w.load(total)), total)
+
+    def _add_to_biases_gradient(self, layer: _Layer) -> None:
+        w = self.writer
+        with w.loop(INT(0), INT(self.width)) as channel:
+            w.store(self.register(None), self.total)
+            with self._steps(layer.positions, self.register.count) as position:
+                by_outputs = w.at(layer.by_outputs, (channel, INT(_PLANE)), position)
+                gradient = w.load_vector(by_outputs, self.register)
+                w.store(w.fadd(w.load(self.total), gradient), self.total)
+            self._add_lanes(self.total, w.at(self.arguments.gradient, layer.biases, channel))
+
+    def _add_lanes(self, total: Any, number: Any) -> None:
+        """Add all the lanes of the register at one address to the number at another."""
+        w = self.writer
+        w.store(w.fadd(w.load(number), w.sum_of_lanes(w.load(total))), number)
+
+    def _for_each_line(self, image: Any, copy: Callable[[Any, Any], None]) -> None:
+        """Call `copy` with each line of an image's features, and that line's offset in planes."""
+        w = self.writer
+        features = w.at(self.arguments.features, (image, INT(self.width * LAST_SIDE**2)))
+        with w.loop(INT(0), INT(self.width)) as channel, w.loop(INT(0), INT(LAST_SIDE)) as y:
+            line = w.at(features, (channel, INT(LAST_SIDE**2)), (y, INT(LAST_SIDE)))
+            copy(line, w.add(w.mul(channel, INT(_PLANE)), w.mul(y, INT(SIDE))))
+
+    def _copy_out(self, line: Any, offset: Any) -> None:
+        w = self.writer
+        w.store_vector(w.load_vector(w.at(self.layers[-1].outputs, offset), self.line), line)
+
+    def _copy_in(self, line: Any, offset: Any) -> None:
+        w = self.writer
+        last = self.layers[-1]
+        gradient = self._through_relu(w.load_vector(line, self.line), w.at(last.outputs, offset))
+        w.store_vector(gradient, w.at(last.by_outputs, offset))
+
+    def _through_relu(self, gradient: Any, outputs: Any) -> Any:
+        """The gradient where the ReLU's outputs at this address are not 0, and 0 where they are."""
+        w = self.writer
+        zeros = gradient.type(None)
+        is_off = w.fcmp_ordered("==", w.load_vector(outputs, gradient.type), zeros)
+        return w.select(is_off, zeros, gradient)
+
+    def _steps(self, stop: int, step: int) -> Any:
+        """A loop from 0 to before `stop`, in steps."""
+        return self.writer.loop(INT(0), INT(stop), lambda index: self.writer.add(index, INT(step)))
+
+
+@functools.cache
+def compiled(width: int, target: Target, *, backward: bool) -> Kernel:
+    """The forward or the backward kernel of a network of this width."""
+    convolutions = _Convolutions(width, target)
+    module = convolutions.backward() if backward else convolutions.forward()
+    addresses = [ctypes.c_void_p] * (len(_Arguments._fields) - 1)
+    return ctypes.CFUNCTYPE(None, ctypes.c_int64, *addresses)(loaded(module, target))
