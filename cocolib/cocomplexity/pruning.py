@@ -16,6 +16,7 @@ tests, all fixed in advance, so α is the failure probability divided by that pr
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,20 +30,25 @@ _FIRST_LOOK = 32  # pairs in the pilot's first sample
 _BLOCKS = 10  # the most parts that a batch is run in
 
 
-def log_tail(hits: Tensor, seen: Tensor, needed: Tensor, unseen: int) -> Tensor:
+def _counts(pairs: Pairs, networks: np.ndarray, span: slice = slice(None)) -> np.ndarray:
+    """The race keeps its counts in NumPy, which is the quicker on so few numbers."""
+    return pairs(torch.from_numpy(networks), span).numpy()
+
+
+def log_tail(hits: np.ndarray, seen: np.ndarray, needed: np.ndarray, unseen: int) -> np.ndarray:
     """An upper bound on the log of Fisher's p-value, for `hits` of `seen` and `needed` of `unseen`.
 
     The terms of the tail shrink at least as fast as its first two do, so a geometric series bounds
     it. Where `needed` exceeds `unseen` the event is impossible.
     """
-    k = hits.double()
-    n = seen.double()
-    x = needed.double().clamp(0, unseen)
-    rest = torch.full_like(n, unseen)
-    log_first_term = log_choose(n, k) + log_choose(rest, x) - log_choose(n + rest, k + x)
-    ratio = k * (rest - x) / ((n - k + 1) * (x + 1))  # of the second term to the first
-    bound = (log_first_term - torch.log1p(-ratio.clamp(max=1))).clamp(max=0)
-    return bound.masked_fill(needed > unseen, -math.inf)
+    x = needed.clip(0, unseen)
+    log_first_term = (
+        log_choose(seen, hits) + log_choose(unseen, x) - log_choose(seen + unseen, hits + x)
+    )
+    ratio = hits / (seen - hits + 1) * (unseen - x) / (x + 1)  # of the second term to the first
+    with np.errstate(divide="ignore"):  # a series that does not shrink bounds nothing
+        bound = log_first_term - np.log1p(-np.minimum(ratio, 1))
+    return np.where(needed > unseen, -math.inf, np.minimum(bound, 0))
 
 
 class Race:
@@ -61,18 +67,17 @@ class Race:
         tests = n * batches * looks * _BLOCKS
         self._m = m
         self._log_alpha = math.log(failure / tests)
-        self._hits = torch.zeros(n, dtype=torch.int64)  # disagreements in the pilot
-        self._seen = torch.zeros(n, dtype=torch.int64)  # pairs in the pilot
-        active = torch.arange(n)
+        self._hits = np.zeros(n, dtype=np.int64)  # disagreements in the pilot
+        self._seen = np.zeros(n, dtype=np.int64)  # pairs in the pilot
+        active = np.arange(n)
         for look in range(looks):
             size = _FIRST_LOOK * 2 ** max(look - 1, 0)  # each look doubles the pairs seen
-            pairs = pilot(look, size)
-            self._hits[active] += pairs(active, slice(None))
+            self._hits[active] += _counts(pilot(look, size), active)
             self._seen[active] += size
             self._leader = active[self._hits[active].argmax()]
             active = self._worth_piloting(active)
 
-    def _worth_piloting(self, active: Tensor) -> Tensor:
+    def _worth_piloting(self, active: np.ndarray) -> np.ndarray:
         """Those of the active networks that would survive a batch where the leader does poorly.
 
         This guess affects only the time taken: `largest` tests every network again, against the
@@ -82,31 +87,31 @@ class Race:
         seen = self._seen[active]
         leading_rate = float(hits.max() / seen[0])
         poor_rate = leading_rate - 1 / math.sqrt(self._m) - 0.5 / math.sqrt(seen[0])
-        needed = torch.full_like(hits, int(self._m * poor_rate))
+        needed = np.full_like(hits, int(self._m * poor_rate))
         return active[log_tail(hits, seen, needed, self._m) > self._log_alpha]
 
     @measuring()  # once, and not for each of its many small passes
     def largest(self, pairs: Pairs) -> int:
         """The largest number of these pairs on which any one network disagrees."""
-        best = int(pairs(self._leader[None], slice(None)))
-        counts = torch.zeros_like(self._hits)  # disagreements in this batch so far
-        everyone = torch.arange(len(self._hits))
+        best = _counts(pairs, self._leader[None]).item()
+        counts = np.zeros_like(self._hits)  # disagreements in this batch so far
+        everyone = np.arange(len(self._hits))
         alive = everyone[everyone != self._leader]
         block = _FIRST_LOOK * math.ceil(self._m / (_BLOCKS * _FIRST_LOOK))
         for done in range(0, self._m, block):
             hits = self._hits[alive] + counts[alive]
             seen = self._seen[alive] + done
             rates = hits / seen
-            unfinished = torch.ones_like(alive, dtype=torch.bool)
+            unfinished = np.ones_like(alive, dtype=bool)
             if done and rates.max() > best / self._m:
                 front = rates.argmax()  # it is on course to win, so it runs to the end now
-                rest = pairs(alive[front, None], slice(done, None))
-                best = max(best, int(counts[alive[front]] + rest))
+                rest = _counts(pairs, alive[front, None], slice(done, None)).item()
+                best = max(best, int(counts[alive[front]]) + rest)
                 unfinished[front] = False
             needed = best + 1 - counts[alive]
             may_win = log_tail(hits, seen, needed, self._m - done) > self._log_alpha
             alive = alive[unfinished & may_win]
             if len(alive) == 0:
                 break
-            counts[alive] += pairs(alive, slice(done, done + block))
+            counts[alive] += _counts(pairs, alive, slice(done, done + block))
         return max(best, int(counts.max()))

@@ -6,6 +6,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -153,18 +154,19 @@ class PairCounter:
     def __call__(self, networks: Tensor, span: slice) -> Tensor:
         """For each of these networks, the number of pairs in the span on which its sign changes."""
         start, stop, _ = span.indices(self._size)
-        totals = torch.zeros_like(networks)
+        totals = np.zeros(len(networks), dtype=np.int64)
         passed = 0
         for picks, moved in self._kept or self._pool.parts(self._seed, self._size):
             wanted = slice(max(start - passed, 0), stop - passed)
-            if len(picks[wanted]):
+            if wanted.start < min(wanted.stop, len(picks)):
                 totals += self._disagreements(networks, picks[wanted], moved[wanted])
             passed += len(picks)
             if passed >= stop:
                 break
-        return totals
+        return torch.from_numpy(totals)
 
-    def _disagreements(self, networks: Tensor, picks: Tensor, moved: Tensor) -> Tensor:
-        signs = self._space.evaluate(networks, moved.flatten(0, 1)).unflatten(1, moved.shape[:2])
-        before = signs[..., 0] if self._pool.moves_both else self._table.signs(networks, picks)
-        return (before != signs[..., -1]).sum(1)
+    def _disagreements(self, networks: Tensor, picks: Tensor, moved: Tensor) -> np.ndarray:
+        signs = self._space.evaluate(networks, moved.flatten(0, 1)).numpy()
+        if self._pool.moves_both:
+            return (signs[:, ::2] != signs[:, 1::2]).sum(1)
+        return (signs != self._table.signs(networks, picks).numpy()).sum(1)

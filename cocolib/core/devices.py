@@ -1,19 +1,12 @@
-"""Choose a device, measure exactly on it, and keep the CPU's cores busy."""
+"""Choose a device, and measure exactly on it."""
 
 import contextlib
-import functools
-import os
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import Any
 
 import torch
-
-from cocolib.core.progress import counted
-
-Task = TypeVar("Task")
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -80,46 +73,3 @@ def measuring() -> Iterator[None]:
     """No gradients, no inference mode, and no TF32, whose error is the size of our tolerances."""
     with _WITHOUT_TF32, torch.inference_mode(False), torch.no_grad():
         yield
-
-
-@functools.lru_cache(maxsize=4)
-def _workers(count: int, process: int) -> ThreadPoolExecutor:
-    """Threads that each run PyTorch on one core. A forked `process` needs its own."""
-    pool = ThreadPoolExecutor(count, "cocolib")
-    everyone = threading.Barrier(count)  # so that each thread gets one of the tasks below
-
-    def prepare(_: int) -> None:
-        torch.get_num_threads()  # forces PyTorch's lazy set-up, which would undo the next line
-        torch.set_num_threads(1)
-        everyone.wait()
-
-    before = torch.get_num_threads()
-    list(pool.map(prepare, range(count)))
-    torch.set_num_threads(before)
-    return pool
-
-
-def spread(work: Callable[[Task], None], tasks: Sequence[Task], *, threads: int) -> None:
-    """Do the tasks, one to a core.
-
-    A back end's operations are sized for one core's cache, too small for PyTorch to divide well.
-    """
-    run = _workers(threads, os.getpid()).map if threads > 1 else map
-    for _ in counted(run(work, tasks), len(tasks), "parts of one pass"):
-        pass
-
-
-def together(jobs: Sequence[Callable[[], None]]) -> None:
-    """Run jobs that take from one store of work until it is empty, the first on this thread.
-
-    A job that has not started when the first ends is cancelled, so short work waits for no thread.
-    """
-    threads = torch.get_num_threads()
-    others = [_workers(threads, os.getpid()).submit(job) for job in jobs[1:]]
-    try:
-        if jobs:
-            jobs[0]()
-    finally:
-        for other in others:
-            if not other.cancel():
-                other.result()

@@ -6,9 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import SupportsFloat
 
 import numpy as np
-import torch
 from scipy import special
-from torch import Tensor
 
 from cocolib.core.checks import probability, whole_number
 
@@ -29,11 +27,9 @@ def _wilson_interval(rate: float, trials: int) -> tuple[float, float]:
     return (centre - half_width) / (1 + weight), (centre + half_width) / (1 + weight)
 
 
-def log_choose(n: Tensor | int, k: Tensor | int) -> Tensor:
-    """The natural logarithm of the binomial coefficient, in float64."""
-    top = torch.as_tensor(n, dtype=torch.float64)
-    bottom = torch.as_tensor(k, dtype=torch.float64)
-    return (top + 1).lgamma() - (bottom + 1).lgamma() - (top - bottom + 1).lgamma()
+def log_choose(n: np.ndarray | int, k: np.ndarray | int) -> np.ndarray:
+    """The natural logarithm of the binomial coefficient."""
+    return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
 
 
 def confidence(*, m: int, delta: SupportsFloat) -> float:

@@ -116,9 +116,9 @@ def _affine_grid(matrices: Tensor, height: int, width: int) -> Tensor:
     """What ``F.affine_grid`` gives, but faster, since all images share one list of pixels."""
     identity = torch.eye(2, 3, dtype=matrices.dtype, device=matrices.device)
     centres = F.affine_grid(identity[None], [1, 1, height, width], align_corners=False)
-    homogeneous = F.pad(centres.view(1, height * width, 2), (0, 1), value=1)
-    points = homogeneous.expand(len(matrices), -1, -1).bmm(matrices.mT)
-    return points.view(len(matrices), height, width, 2)
+    homogeneous = F.pad(centres.view(height * width, 2), (0, 1), value=1)
+    points = matrices.flatten(0, 1) @ homogeneous.T
+    return points.view(len(matrices), 2, height, width).movedim(1, 3)
 
 
 class Rotation(Affine):

@@ -14,7 +14,7 @@ from cocolib.core.contract.outputs import agree, outputs_of
 from cocolib.core.seeds import generator
 from cocolib.ensemble.backends.compiled import Program
 from cocolib.ensemble.backends.loop import Loop
-from cocolib.ensemble.backends.runner import Runner, Tiling, as_logits
+from cocolib.ensemble.backends.runner import Block, Runner, Tiling, as_logits
 from cocolib.ensemble.backends.torch import Batch
 from cocolib.ensemble.plan import Plan, Unsupported
 from cocolib.ensemble.planning import plan_of, runs_own_code
@@ -53,6 +53,17 @@ class _Planned:
         return as_logits(outputs, self._convention.head)
 
 
+class Compiled(_Planned):
+    """The compiled back end as a `Runner`. It can also run several blocks in one pass."""
+
+    _backend: Program
+
+    def logits(self, inputs: Tensor, networks: Tensor, blocks: Sequence[Block] = ()) -> Tensor:
+        """The logits, as for any `Runner`. If `blocks` are given, only theirs mean anything."""
+        outputs = self._backend.outputs(self._convention.prepare(inputs), networks, blocks)
+        return as_logits(outputs, self._convention.head)
+
+
 @contextlib.contextmanager
 def watch() -> Iterator[set[str]]:
     """The names of the back ends that are chosen within this block."""
@@ -79,7 +90,8 @@ def choose(loop: Loop, wanted: str) -> Choice:
     def load(kind: _FastBackend) -> Runner:
         backend = kind(plan(), loop.device)
         _check_on_probe(backend, loop.networks, prepared.shape[1:])
-        return _Planned(backend, convention)
+        runner = Compiled if kind is Program else _Planned
+        return runner(backend, convention)
 
     chosen = _first_that_loads(wanted, load)
     if chosen.name == "loop":

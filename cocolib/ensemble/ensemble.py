@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -213,6 +214,10 @@ class Ensemble:
         self.evaluations += len(networks) * len(inputs)
         return self._evaluator.signs(networks, inputs)
 
+    def _evaluate_some(self, networks: Tensor, inputs: Tensor, needed: np.ndarray) -> np.ndarray:
+        self.evaluations += int(needed.sum())
+        return self._evaluator.some_signs(networks, inputs, needed)
+
     def convention(self, inputs: Tensor, index: int = 0) -> Convention:
         """How the network with this index takes such inputs, and what it gives."""
         return self._evaluator.convention(inputs, index)
@@ -230,7 +235,7 @@ class Ensemble:
         key = _digest(inputs)
         kept = self._table
         if kept is None or kept[0] != key:
-            kept = key, SignTable(self.evaluate, len(self), inputs.clone())
+            kept = key, SignTable(self._evaluate_some, len(self), inputs.clone())
             self._table = kept
         return kept[1]
 

@@ -9,15 +9,18 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from cocolib.core.contract.arrays import find_channel_axis
 from cocolib.core.contract.calling import Convention, Layout, channel_axis_for
-from cocolib.core.devices import measuring, spread
+from cocolib.core.devices import measuring
 from cocolib.core.seeds import GLOBAL_GENERATORS
+from cocolib.core.threads import spread
 from cocolib.ensemble.backends.loop import Loop
-from cocolib.ensemble.choice import Choice, choose, forecast
+from cocolib.ensemble.backends.runner import blocks_of
+from cocolib.ensemble.choice import Choice, Compiled, choose, forecast
 
 OutputPair = tuple[int, int] | None
 """The outputs that stand for the classes -1 and +1. None serves for up to two outputs."""
@@ -116,43 +119,61 @@ class Evaluator:
     def margins(self, inputs: Tensor) -> Tensor:
         """Every network's margins, as float64 shaped (networks, inputs)."""
         everyone = torch.arange(len(self.networks))
-        return self._tiled(everyone, inputs, torch.float64, lambda margins: margins)
+        return self._tiled(everyone, inputs, np.float64, lambda margins: margins)
 
     def signs(self, networks: Tensor, inputs: Tensor) -> Tensor:
         """The signs of the networks with these indices, as int8 shaped (networks, inputs)."""
-        return self._tiled(networks, inputs, torch.int8, _signs_of)
+        return self._tiled(networks, inputs, np.int8, _signs_of)
+
+    def some_signs(self, networks: Tensor, inputs: Tensor, needed: np.ndarray) -> np.ndarray:
+        """``signs(networks, inputs)[needed]``, without computing the others."""
+        blocks = blocks_of(needed)
+        runner = self.choice(inputs).runner
+        tiling = runner.tiling(len(networks), len(inputs))
+        is_one_tile = len(networks) <= tiling.networks and len(inputs) <= tiling.inputs
+        if isinstance(runner, Compiled) and is_one_tile:
+            margins = margins_of(runner.logits(inputs, networks, blocks), self.pair)
+            return _signs_of(_checked(margins.numpy()[needed]))
+        signs = np.zeros(needed.shape, dtype=np.int8)
+        for rows, columns in blocks:
+            signs[np.ix_(rows, columns)] = self.signs(networks[rows], inputs[columns]).numpy()
+        return signs[needed]
 
     @measuring()
     def _tiled(
         self,
         networks: Tensor,
         inputs: Tensor,
-        dtype: torch.dtype,
-        finish: Callable[[Tensor], Tensor],
+        dtype: type,
+        finish: Callable[[np.ndarray], np.ndarray],
     ) -> Tensor:
         """What `finish` makes of the margins, of which only a tile is held at once."""
-        results = torch.empty(len(networks), len(inputs), dtype=dtype)
-        if not results.numel():
-            return results
+        results: np.ndarray = np.empty((len(networks), len(inputs)), dtype)
+        if not results.size:
+            return torch.from_numpy(results)
         runner = self.choice(inputs).runner
         tiling = runner.tiling(len(networks), len(inputs))
 
         def fill(tile: tuple[slice, slice]) -> None:
             rows, columns = tile
             logits = runner.logits(inputs[columns], networks[rows])
-            margins = margins_of(logits, self.pair).cpu()
-            if margins.isnan().any():
-                raise ValueError("a network returned NaN, which has no sign. Check its weights.")
-            results[rows, columns] = finish(margins)
+            margins = margins_of(logits, self.pair).cpu().double()
+            results[rows, columns] = finish(_checked(margins.numpy()))
 
         row_slices = _slices(len(networks), tiling.networks)
         column_slices = _slices(len(inputs), tiling.inputs)
         spread(fill, list(itertools.product(row_slices, column_slices)), threads=tiling.threads)
-        return results
+        return torch.from_numpy(results)
 
 
-def _signs_of(margins: Tensor) -> Tensor:
-    return (margins > 0).to(torch.int8) * 2 - 1
+def _checked(margins: np.ndarray) -> np.ndarray:
+    if np.isnan(margins).any():
+        raise ValueError("a network returned NaN, which has no sign. Check its weights.")
+    return margins
+
+
+def _signs_of(margins: np.ndarray) -> np.ndarray:
+    return np.where(margins > 0, np.int8(1), np.int8(-1))
 
 
 def _slices(length: int, step: int) -> list[slice]:

@@ -9,20 +9,20 @@ from torch import Tensor
 from cocolib.core.checks import count
 
 _UNKNOWN = 0
+_Evaluate = Callable[[Tensor, Tensor, np.ndarray], np.ndarray]
 
 
 class SignTable:
     """A row for each network, and a column for each input of the pool.
 
     Args:
-        evaluate: Takes the indices of networks and some inputs, and gives their signs as int8.
+        evaluate: Takes the indices of networks, some inputs and a mask over both. It gives the
+            signs under the mask.
         networks: The number of networks.
         inputs: The pool.
     """
 
-    def __init__(
-        self, evaluate: Callable[[Tensor, Tensor], Tensor], networks: int, inputs: Tensor
-    ) -> None:
+    def __init__(self, evaluate: _Evaluate, networks: int, inputs: Tensor) -> None:
         count(networks * len(inputs), "networks x images", most=2**32)
         self.inputs = inputs
         self._evaluate = evaluate
@@ -32,21 +32,18 @@ class SignTable:
         """The signs, as int8, of the networks with these indices on the inputs with those."""
         rows = networks.numpy()
         distinct, places = np.unique(picks.numpy(), return_inverse=True)
-        wanted = np.ix_(rows, distinct)
-        self._fill(rows, distinct, self._signs[wanted] == _UNKNOWN)
-        return torch.from_numpy(self._signs[wanted][:, places])
+        signs = self._signs[rows[:, None], distinct]
+        missing = signs == _UNKNOWN
+        if missing.any():
+            signs[missing] = self._computed(rows, distinct, missing)
+            self._signs[rows[:, None], distinct] = signs
+        return torch.from_numpy(signs[:, places])
 
-    def _fill(self, networks: np.ndarray, picks: np.ndarray, missing: np.ndarray) -> None:
-        """Compute the missing signs. Networks that lack the same inputs run together."""
-        rows_by_pattern: dict[bytes, list[int]] = {}
-        for row in np.flatnonzero(missing.any(1)).tolist():
-            rows_by_pattern.setdefault(missing[row].tobytes(), []).append(row)
-        for rows in rows_by_pattern.values():
-            group = networks[rows]
-            lacking = picks[missing[rows[0]]]
-            inputs = self.inputs.index_select(0, torch.from_numpy(lacking))
-            signs = self._evaluate(torch.from_numpy(group), inputs)
-            self._signs[np.ix_(group, lacking)] = signs.numpy()
+    def _computed(self, networks: np.ndarray, picks: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        """The missing signs, from only those inputs that some network lacks."""
+        lacking = missing.any(0)
+        inputs = self.inputs.index_select(0, torch.from_numpy(picks[lacking]))
+        return self._evaluate(torch.from_numpy(networks), inputs, missing[:, lacking])
 
     def all_constant(self) -> bool:
         """Whether no network has given both classes so far."""

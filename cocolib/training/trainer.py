@@ -193,14 +193,16 @@ class Trainer(BaseTrainer):
     @torch.no_grad()
     def margins(self, images: Tensor, labels: Tensor) -> Tensor:
         """The margins on standardised images."""
-        outputs = []
-        for part in images.to(self.device).split(64 if self.device.type == "cpu" else 1000):
-            live = sparse_forward.near_ink(part, self._background)
-            room = _SPARE_ROWS + int(live.sum())
-            outputs.append(
-                self._forward(self._layers, part, self._background, live, room, self._dtype)
-            )
+        parts = images.to(self.device).split(64 if self.device.type == "cpu" else 1000)
+        outputs = [self._scores(part) for part in parts]
         return margins(torch.cat(outputs).cpu(), labels.cpu())
+
+    def _scores(self, images: Tensor) -> Tensor:
+        if self._forward is not sparse_forward.outputs:
+            return self._forward(self._layers, images)
+        live = sparse_forward.near_ink(images, self._background)
+        room = _SPARE_ROWS + int(live.sum())
+        return self._forward(self._layers, images, self._background, live, room, self._dtype)
 
     @functools.cached_property
     def _capacities(self) -> dict[str, Capacity]:

@@ -137,7 +137,7 @@ def test_pruning_saves_work_and_changes_no_batch(digits, balanced):
 def test_the_tail_bound_is_just_above_fishers_p_value():
     for hits, seen, needed, unseen in [(0, 32, 50, 100), (20, 200, 90, 300), (60, 128, 150, 200)]:
         exact = stats.hypergeom.logcdf(hits, seen + unseen, hits + needed, seen)
-        bound = float(log_tail(*torch.tensor([[hits], [seen], [needed]]), unseen))
+        bound = log_tail(*np.array([[hits], [seen], [needed]]), unseen).item()
         assert exact - 1e-9 <= bound < exact + 0.1
 
 

@@ -12,6 +12,7 @@ from cocolib.core import jit
 from cocolib.ensemble.backends import compiled, kernel
 from cocolib.ensemble.backends.compiled import Program
 from cocolib.ensemble.backends.loop import Loop
+from cocolib.ensemble.backends.runner import Block, blocks_of
 from cocolib.ensemble.backends.schedule import Schedule
 from cocolib.ensemble.backends.torch import Batch
 from cocolib.ensemble.planning import plan_of
@@ -95,13 +96,47 @@ def test_threads_compute_every_network_on_every_image(threads, count, n_networks
     torch.testing.assert_close(program.outputs(x, chosen), expected, rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize("on_openmp", [True, False])
+@torch.no_grad()
+def test_blocks_give_their_own_part_of_a_pass(threads, monkeypatch, on_openmp):
+    if not on_openmp:
+        monkeypatch.setattr("cocolib.core.threads._OPENMP", None)
+    networks, x = [wide() for _ in range(9)], torch.randn(70, 3, 48, 32)
+    chosen = torch.randint(9, [12])
+    needed = (torch.rand(4, 70) < torch.tensor([[0], [0.1], [0.6], [1]])).repeat(3, 1)
+    expected = torch.stack([network(x).flatten(1).T for network in networks])[chosen]
+    threads(3)
+    program = Program(plan_of(networks, x.shape[1:]), CPU)
+    found = program.outputs(x, chosen, blocks_of(needed.numpy()))
+    torch.testing.assert_close(found.mT[needed], expected.mT[needed], rtol=0, atol=1e-5)
+
+
 def test_tasks_cover_a_pass_once_and_end_small():
     schedule = Schedule(plan_of([CNN(), CNN()], (1, 28, 28)), HOST)
-    tasks = schedule.tasks(networks=100, images=2 * HOST.row + 1, threads=2)
-    done = [(image, network) for image, first, stop in tasks for network in range(first, stop)]
-    assert sorted(done) == [(row * HOST.row, i) for row in range(3) for i in range(100)]
-    sizes = [stop - first for _, first, stop in tasks]
+    tasks = schedule.tasks([Block(range(100), range(2 * HOST.row + 1))], threads=2)
+    done = [
+        (pick + lane, network)
+        for pick, n_picks, first, stop in tasks
+        for lane in range(n_picks)
+        for network in range(first, stop)
+    ]
+    assert sorted(done) == [(image, i) for image in range(2 * HOST.row + 1) for i in range(100)]
+    sizes = [task.stop - task.first for task in tasks]
     assert sizes == [64, 64, 64, 36, 18, 18, 9, 9, 5, 5, 2, 2, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("backend", ["compiled", "torch", "loop"])
+def test_a_table_computes_each_sign_once_whatever_is_asked_first(backend):
+    images = torch.rand(90, 1, 28, 28)
+    space = cc.Ensemble.random(MLP, n=8, fit_batch_norm=images, device="cpu", backend=backend)
+    expected = space.signs(images)
+    table, before = space.table(images), space.evaluations
+    asked = torch.zeros(8, 90, dtype=torch.bool)
+    for _ in range(8):
+        networks, picks = torch.randperm(8)[:4], torch.randint(90, [40])
+        assert torch.equal(table.signs(networks, picks), expected[networks][:, picks])
+        asked[networks[:, None], picks] = True
+    assert space.evaluations - before == asked.sum()
 
 
 def test_a_long_pass_is_cut_into_tiles_that_give_the_same_signs(monkeypatch):
@@ -109,14 +144,14 @@ def test_a_long_pass_is_cut_into_tiles_that_give_the_same_signs(monkeypatch):
     space = cc.Ensemble.random(MLP, n=70, fit_batch_norm=images, device="cpu")
     whole, sizes, outputs = space.signs(images), [], Program.outputs
 
-    def watched(self, images, networks):
+    def watched(self, images, networks, blocks=()):
         sizes.append(len(images) * len(networks))
-        return outputs(self, images, networks)
+        return outputs(self, images, networks, blocks)
 
     monkeypatch.setattr(Program, "outputs", watched)
     monkeypatch.setattr(compiled, "_MOST_RESULTS", 2**13)
     assert torch.equal(space.signs(images), whole) and whole.unique().tolist() == [-1, 1]
-    a_task_each = Schedule.block * HOST.row * torch.get_num_threads()
+    a_task_each = Schedule.most_networks * HOST.row * torch.get_num_threads()
     assert sum(sizes) == whole.numel() and max(sizes) <= max(2**12, a_task_each)
 
 

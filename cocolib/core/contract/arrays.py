@@ -108,7 +108,6 @@ def as_inputs(inputs: Any, what: str = "images") -> Tensor:
 
 
 def _all_finite(tensor: Tensor) -> bool:
-    # NumPy does the work, since PyTorch's threads would go on spinning on the ensemble's cores.
     array = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
     return bool(np.isfinite(array.min()) and np.isfinite(array.max()))
 

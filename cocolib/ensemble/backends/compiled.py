@@ -1,17 +1,16 @@
 """The compiled back end: a plan's `schedule`, run on the CPU by generated code."""
 
-import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
-import numpy.typing as npt
 import torch
 from torch import Tensor
 
 from cocolib.core import jit
-from cocolib.core.devices import together
+from cocolib.core.threads import together
 from cocolib.ensemble.backends import driver
-from cocolib.ensemble.backends.runner import Tiling
+from cocolib.ensemble.backends.runner import Block, Tiling
 from cocolib.ensemble.backends.schedule import Schedule
 from cocolib.ensemble.plan import Plan, Unsupported
 
@@ -52,25 +51,35 @@ class Program:
         """Tiles of whole tasks. `outputs` has threads of its own, so they come one at a time."""
         threads = torch.get_num_threads()
         lanes = self._schedule.lanes
-        block = self._schedule.block
+        in_task = self._schedule.most_networks
         evaluations = min(
             threads * _MOST_WORK // self._work, _MOST_RESULTS // math.prod(self._result_shape)
         )
-        tasks = max(evaluations // (lanes * block), threads)
+        tasks = max(evaluations // (lanes * in_task), threads)
         tile_inputs = min(inputs, lanes * tasks)
-        blocks = max(evaluations // (tile_inputs * block), 1)
-        return Tiling(block * blocks, tile_inputs)
+        tasks_on_a_row = max(evaluations // (tile_inputs * in_task), 1)
+        return Tiling(in_task * tasks_on_a_row, tile_inputs)
 
-    def outputs(self, images: Tensor, networks: Tensor) -> Tensor:
-        """The outputs of the networks with these indices, shaped (networks, outputs, images)."""
+    def outputs(self, images: Tensor, networks: Tensor, blocks: Sequence[Block] = ()) -> Tensor:
+        """The outputs of the networks with these indices, shaped (networks, outputs, images).
+
+        If `blocks` are given, only those are computed, and the other outputs mean nothing.
+        """
         schedule = self._schedule
         threads = torch.get_num_threads()
         images = images.to("cpu", torch.float32).reshape(-1, *self._input_shape).contiguous()
         chosen = np.arange(self._networks, dtype=np.int64)[networks.numpy()]  # checks the indices
-        tasks = np.array(schedule.tasks(len(chosen), len(images), threads), np.int64)
+        blocks = blocks or [Block(np.arange(len(chosen)), np.arange(len(images)))]
+        places, picks = (np.concatenate(side, dtype=np.int64) for side in zip(*blocks, strict=True))
+        tasks = np.array(schedule.tasks(blocks, threads), np.int64)
         results = images.new_empty(len(chosen), *self._result_shape, len(images))
+        memories = images.new_empty(min(threads, len(tasks)), schedule.rows, schedule.lanes)
+        memories.numpy()[:, : math.prod(self._input_shape)] = 0  # for lanes that no image fills
         fields = driver.Pass(
             claimed=0,
+            started=0,
+            memory=memories.data_ptr(),
+            n_memory=schedule.rows * schedule.lanes,
             tasks=tasks.ctypes.data,
             n_tasks=len(tasks),
             calls=schedule.calls.ctypes.data,
@@ -78,6 +87,8 @@ class Program:
             n_shared=schedule.shared,
             group=schedule.group,
             networks=chosen.ctypes.data,
+            places=places.ctypes.data,
+            picks=picks.ctypes.data,
             lanes=schedule.lanes,
             images=images.data_ptr(),
             n_images=len(images),
@@ -89,13 +100,8 @@ class Program:
             result_positions=math.prod(self._result_shape[1:]),
         )
         shared = np.array(fields, dtype=np.int64)
-        memories = images.new_empty(min(threads, len(tasks)), schedule.rows, schedule.lanes)
-        memories.numpy()[:, : math.prod(self._input_shape)] = 0  # for lanes that no image fills
-        held = images, chosen, tasks, results  # an interrupt must not free them under a thread
-        together([functools.partial(self._run, shared, memory, held) for memory in memories])
+        if len(tasks):
+            together(self._driver, shared.ctypes.data, threads=len(memories))
         if self._softmax:
             results = getattr(results, self._softmax)(1)
         return results.flatten(1, 4)
-
-    def _run(self, shared: npt.NDArray[np.int64], memory: Tensor, _held: object) -> None:
-        self._driver(shared.ctypes.data, memory.data_ptr())

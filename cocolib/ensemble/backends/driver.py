@@ -17,9 +17,10 @@ from cocolib.ensemble.backends.kernel import SIGNATURE, Call
 
 
 class Task(NamedTuple):
-    """One row of images, from `image`, for the pass's networks from `first` to before `stop`."""
+    """A row of images for some networks, as spans of the pass's `picks` and of its `places`."""
 
-    image: int
+    pick: int
+    n_picks: int
     first: int
     stop: int
 
@@ -29,6 +30,11 @@ class Pass(NamedTuple):
 
     claimed: int
     """How many tasks have been taken. The threads count here."""
+    started: int
+    """Likewise, how many threads have taken a part of the memory."""
+    memory: int
+    n_memory: int
+    """The numbers in a thread's part."""
     tasks: int
     n_tasks: int
     calls: int
@@ -38,6 +44,10 @@ class Pass(NamedTuple):
     group: int
     networks: int
     """Their indices in the plan."""
+    places: int
+    """Indices of those networks, in the order of the tasks."""
+    picks: int
+    """Likewise, indices of the images."""
     lanes: int
     images: int
     """(images, channels, positions). A row of them goes to the start of the thread's memory."""
@@ -67,13 +77,17 @@ class _Driver:
     def __init__(self) -> None:
         integers = INT.as_pointer()
         floats = FLOAT.as_pointer()
-        w = Writer(ir.FunctionType(ir.VoidType(), [integers, floats]))
+        w = Writer(ir.FunctionType(ir.VoidType(), [integers]))
         self.writer = w
-        self.shared, self.memory = w.function.args
+        (self.shared,) = w.function.args
         self.fields = w.fields(self.shared, Pass)
+        thread = self._count("started")
+        self.memory = w.at(w.inttoptr(self.fields.memory, floats), (thread, self.fields.n_memory))
         self.tasks = w.inttoptr(self.fields.tasks, integers)
         self.calls = w.inttoptr(self.fields.calls, integers)
         self.networks = w.inttoptr(self.fields.networks, integers)
+        self.places = w.inttoptr(self.fields.places, integers)
+        self.picks = w.inttoptr(self.fields.picks, integers)
         self.images = w.inttoptr(self.fields.images, floats)
         self.results = w.inttoptr(self.fields.results, floats)
         self.n_features = w.mul(self.fields.channels, self.fields.positions)
@@ -89,29 +103,33 @@ class _Driver:
 
         with w.loop(self._claim(), fields.n_tasks, self._claim) as index:
             task = w.fields(w.at(self.tasks, (index, INT(len(Task._fields)))), Task)
-            lanes = w.least(fields.lanes, w.sub(fields.n_images, task.image))
-            self._load_images(task, lanes)
+            self._load_images(task)
             with w.loop(task.first, task.stop, next_group) as first:
                 size = w.least(fields.group, w.sub(task.stop, first))
                 self._run_group(task, first, size)
-                self._store_results(task, first, size, lanes)
+                self._store_results(task, first, size)
         w.ret_void()
         return w.module
 
     def _claim(self, _previous: Any = None) -> Any:
-        """The index of a task that no other thread has. `claimed` is the pass's first field."""
-        return self.writer.atomic_rmw("add", self.shared, INT(1), "monotonic")
+        """The index of a task that no other thread has."""
+        return self._count("claimed")
 
-    def _load_images(self, task: Task, lanes: Any) -> None:
+    def _count(self, field: str) -> Any:
+        """Add 1 to a field of the pass, and give what it was."""
+        counter = self.writer.at(self.shared, Pass._fields.index(field))
+        return self.writer.atomic_rmw("add", counter, INT(1), "monotonic")
+
+    def _load_images(self, task: Task) -> None:
         """Copy the task's images to the start of the thread's memory, one to a lane."""
         w = self.writer
         fields = self.fields
-        images = w.at(self.images, (task.image, self.n_features))
         with (
             _features(w, fields.channels, fields.positions) as (feature, row),
-            w.loop(INT(0), lanes) as lane,
+            w.loop(INT(0), task.n_picks) as lane,
         ):
-            pixel = w.load(w.at(images, (lane, self.n_features), feature))
+            image = w.load(w.at(self.picks, task.pick, lane))
+            pixel = w.load(w.at(self.images, (image, self.n_features), feature))
             w.store(pixel, w.at(self.memory, (row, fields.lanes), lane))
 
     def _run_group(self, task: Task, first: Any, size: Any) -> None:
@@ -123,30 +141,29 @@ class _Driver:
             arguments = w.at(self.calls, (index, INT(len(Call._fields))))
             call = w.fields(arguments, Call)
             with w.if_then(w.icmp_signed("<", call.place, size)):
-                network = w.load(w.at(self.networks, first, call.place))
+                place = w.load(w.at(self.places, first, call.place))
+                network = w.load(w.at(self.networks, place))
                 kernel = w.inttoptr(call.kernel, SIGNATURE.as_pointer())
                 w.call(kernel, [arguments, network, self.memory])
 
-    def _store_results(self, task: Task, first: Any, size: Any, lanes: Any) -> None:
+    def _store_results(self, task: Task, first: Any, size: Any) -> None:
         """Copy a group's outputs from the thread's memory to the pass's results."""
         w = self.writer
         fields = self.fields
         with (
-            w.loop(INT(0), size) as place,
+            w.loop(INT(0), size) as member,
             _features(w, fields.result_channels, fields.result_positions) as (feature, row),
         ):
-            source = w.add(w.add(fields.ends, w.mul(place, self.n_outputs)), row)
-            target = w.add(w.mul(w.add(first, place), self.n_outputs), feature)
-            with w.loop(INT(0), lanes) as lane:
+            source = w.add(w.add(fields.ends, w.mul(member, self.n_outputs)), row)
+            place = w.load(w.at(self.places, first, member))
+            target = w.add(w.mul(place, self.n_outputs), feature)
+            with w.loop(INT(0), task.n_picks) as lane:
+                image = w.load(w.at(self.picks, task.pick, lane))
                 result = w.load(w.at(self.memory, (source, fields.lanes), lane))
-                w.store(result, w.at(self.results, (target, fields.n_images), task.image, lane))
+                w.store(result, w.at(self.results, (target, fields.n_images), image))
 
 
 @functools.cache
-def function() -> Callable[[int, int], None]:
-    """The compiled driver. It takes the addresses of a `Pass` and of the thread's memory.
-
-    Python's lock is free while it runs.
-    """
-    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
-    return signature(loaded(_Driver().write(), host()))
+def function() -> Callable[[int], None]:
+    """The compiled driver, which takes the address of a `Pass`. It leaves Python's lock free."""
+    return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(loaded(_Driver().write(), host()))

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
 from torch import Tensor
 
 from cocolib.core.contract.calling import Convention
@@ -14,6 +15,26 @@ class Tiling(NamedTuple):
     networks: int
     inputs: int
     threads: int = 1
+
+
+class Block(NamedTuple):
+    """Some of a pass's networks on some of its inputs, each by its place in the pass."""
+
+    networks: np.ndarray
+    inputs: np.ndarray
+
+
+def blocks_of(needed: np.ndarray) -> list[Block]:
+    """Blocks that cover a mask over (networks, inputs). Networks with equal rows share one.
+
+    >>> blocks_of(np.array([[1, 0, 1], [0, 0, 0], [1, 0, 1]], dtype=bool))
+    [Block(networks=array([0, 2]), inputs=array([0, 2]))]
+    """
+    rows_by_pattern: dict[bytes, list[int]] = {}
+    for row in np.flatnonzero(needed.any(1)).tolist():
+        rows_by_pattern.setdefault(needed[row].tobytes(), []).append(row)
+    groups = rows_by_pattern.values()
+    return [Block(np.array(rows), np.flatnonzero(needed[rows[0]])) for rows in groups]
 
 
 class Runner(Protocol):

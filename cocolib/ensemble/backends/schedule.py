@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ import torch
 from cocolib.core.jit import Target
 from cocolib.ensemble.backends.driver import Task
 from cocolib.ensemble.backends.kernel import Call, address
+from cocolib.ensemble.backends.runner import Block
 from cocolib.ensemble.backends.stages import Stage, stages_of
 from cocolib.ensemble.plan import Plan, Unsupported
 
@@ -109,7 +110,7 @@ class Schedule:
         calls: A `Call` in each row.
     """
 
-    block = 64  # the most networks in a task
+    most_networks = 64  # in a task
 
     def __init__(self, plan: Plan, target: Target) -> None:
         stages = stages_of(plan)
@@ -152,11 +153,17 @@ class Schedule:
         for place, path in enumerate(paths):
             yield from _calls_of_one(self._layers[own + 1 :], place, path[own + 1 :])
 
-    def tasks(self, networks: int, images: int, threads: int) -> list[Task]:
-        """Each row of images with each block of networks. The last shrink, to end together."""
-        blocks = itertools.pairwise([*range(0, networks, self.block), networks])
-        rows = range(0, images, self.lanes)
-        tasks = [Task(row, first, stop) for first, stop in blocks for row in rows]
+    def tasks(self, blocks: Sequence[Block], threads: int) -> list[Task]:
+        """Tasks that cover the blocks, laid end to end. The last shrink, to end together."""
+        tasks = []
+        networks = images = range(0)
+        for block in blocks:
+            networks = range(networks.stop, networks.stop + len(block.networks))
+            images = range(images.stop, images.stop + len(block.inputs))
+            firsts = networks[:: self.most_networks]
+            for first, pick in itertools.product(firsts, images[:: self.lanes]):
+                stop = min(first + self.most_networks, networks.stop)
+                tasks.append(Task(pick, min(self.lanes, images.stop - pick), first, stop))
         if threads == 1:
             return tasks
         pieces = [piece for task in tasks[-threads:] for piece in self._halved(task)]
@@ -169,5 +176,5 @@ class Schedule:
         while first < task.stop:
             half = self.group * math.ceil((task.stop - first) / (2 * self.group))
             stop = min(first + half, task.stop)
-            yield Task(task.image, first, stop)
+            yield Task(task.pick, task.n_picks, first, stop)
             first = stop

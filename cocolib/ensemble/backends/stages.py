@@ -77,9 +77,13 @@ class Stage:
         channels = self.shape[0]
         parts = self.gain[..., None], self.shift[..., None], self.weight
         networks = max(map(len, parts))
-        rows = torch.cat([part.expand(networks, channels, -1) for part in parts], 2)
         starts = [min(start, channels - block) for start in range(0, channels, block)]
-        return torch.stack([rows[:, start : start + block].mT for start in starts], 1)
+        packed = self.weight.new_empty(networks, len(starts), 2 + self.weight.shape[2], block)
+        for part, rows in zip(parts, packed.tensor_split([1, 2], 2), strict=True):
+            by_channel = part.expand(networks, channels, -1)
+            for index, start in enumerate(starts):
+                rows[:, index] = by_channel[:, start : start + block].mT
+        return packed
 
 
 def _places(shape: Shape) -> Iterator[Place]:

@@ -26,6 +26,7 @@ _TEST_POINTS = 2000
 _TRIALS_AT_ONCE = 100
 _RIDGE = 1e-3
 _NEWTON_STEPS = 25
+_SETTLED = 1e-8  # after a smaller Newton step, the next is below rounding
 _TIE_BREAK = 1e-12
 
 
@@ -36,7 +37,7 @@ def _random_layer(x: Tensor, outputs: int, rng: torch.Generator) -> Tensor:
     parameters = uniform.to(x.device) / math.sqrt(fan_in)
     bias = parameters[:, :1]
     weight = parameters[:, 1:]
-    return x @ weight + bias
+    return (x @ weight).add_(bias)
 
 
 def generator_outputs(x: Tensor, width: int, rng: torch.Generator) -> Tensor:
@@ -52,7 +53,7 @@ def generator_outputs(x: Tensor, width: int, rng: torch.Generator) -> Tensor:
     Returns:
         One output for each point, shaped (clouds, points). Its sign is the point's label.
     """
-    hidden = _random_layer(x, width, rng).relu()
+    hidden = _random_layer(x, width, rng).relu_()
     return _random_layer(hidden, 1, rng)[:, :, 0]
 
 
@@ -78,7 +79,10 @@ def fit_linear(x: Tensor, y: Tensor, method: str) -> Tensor:
         chance_wrong = torch.sigmoid(-labels * (x @ weights))
         gradient = ridge @ weights - x.mT @ (labels * chance_wrong)
         hessian = x.mT @ (x * chance_wrong * (1 - chance_wrong)) + ridge
-        weights = weights - torch.linalg.solve(hessian, gradient)
+        step = torch.linalg.solve(hessian, gradient)
+        weights = weights - step
+        if step.abs().max() < _SETTLED:
+            break
     return weights
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy
-import torch
 
 from cocolib.core.checks import count, probability, whole_number
 from cocolib.core.estimate import log_choose
@@ -71,7 +70,7 @@ def compression(k: int, n: int, delta: float) -> float:
     if k == n:
         return 1.0
     j = np.arange(k, n, dtype=np.float64)
-    log_ratios = (log_choose(torch.from_numpy(j), k) - log_choose(n, k)).numpy()
+    log_ratios = log_choose(j, k) - log_choose(n, k)
     powers = j - n
 
     def log_left_side(epsilon: float) -> float:
