@@ -127,7 +127,7 @@ def test_the_records_of_the_published_size_notice_a_large_error_in_float16(
     assert still_fresh(PUBLISHED_SIZE) == []
 
 
-@pytest.mark.parametrize("width, sparse", [(16, False), (20, True)])
+@pytest.mark.parametrize("width, sparse", [(16, False), (17, True)])
 def test_on_a_cpu_only_a_wide_record_needs_the_sparse_pass(width, sparse):
     (unit,) = units_of("tight")
     (route,) = unit.routes({"device": "cpu: any", "unit": {"width": width, "half": True}})
@@ -171,8 +171,8 @@ def compiled_outputs_out_of_order(patch):
     """A fault that the back end's own probe, of four inputs, is too small to show."""
     outputs = Program.outputs
 
-    def changed(self, inputs, networks):
-        return outputs(self, inputs.roll(1, 0) if len(inputs) > 4 else inputs, networks)
+    def changed(self, inputs, *others):
+        return outputs(self, inputs.roll(1, 0) if len(inputs) > 4 else inputs, *others)
 
     patch.setattr(Program, "outputs", changed)
 
