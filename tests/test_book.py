@@ -272,23 +272,26 @@ def address(site):
 
 
 @pytest.fixture(scope="module")
-def offline(browser):
-    """A browser's profile whose pages share a cache. It can look up no host but loopback."""
+def tab(browser):
+    """One tab for all pages, which so compiles MathJax once. It can look up only loopback."""
     with browser.new_context(viewport={"width": PHONE_WIDTH, "height": 800}) as context:
-        yield context
+        context.set_default_timeout(120_000)  # a long page is slow to typeset on a busy machine
+        yield context.new_page()
 
 
 @pytest.fixture
-def phone(offline, site):
+def phone(tab, site):
     """A phone that can reach only the site. Asking for anything else fails the test."""
     if not (site / "_static/vendor").exists():
         pytest.skip("needs MathJax for offline use, which npm fetches")
     asked = []
-    page = offline.new_page()
-    page.set_default_timeout(120_000)  # a long page is slow to typeset on a busy machine
-    page.on("request", lambda request: asked.append(request.url))
-    yield page
-    page.close()
+
+    def note(request):
+        asked.append(request.url)
+
+    tab.on("request", note)
+    yield tab
+    tab.remove_listener("request", note)
     assert [url for url in asked if urlparse(url).hostname not in ("127.0.0.1", None)] == []
 
 
@@ -347,6 +350,7 @@ GROW_ABOVE = """() => {
 @pytest.fixture
 def at_theorem_3(address, phone):
     """A phone that has followed a link far down a page, and does not keep its place by itself."""
+    phone.goto(f"{address}book/introduction.html")  # or the link might stay within a page
     phone.goto(f"{address}book/theory/bounds.html#theorem-3")
     phone.add_style_tag(content="* { overflow-anchor: none }")
     phone.evaluate("window.MathJax.startup.promise")

@@ -1,13 +1,17 @@
-"""Run All in every copied notebook, and every live slider, by the messages that JupyterLab sends.
+"""Run All in the copied notebooks, and every live slider, by the messages that JupyterLab sends.
 
 Papermill allows no input, so a build never makes a live slider. This kernel does. It is shared by
 the notebooks and reset between them, so that the libraries and the records are loaded once.
 """
 
+import subprocess
+import sys
+
 import pytest
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 
+from cocolib.workflow import catalogue
 from cocolib.workflow.jupyter import lab
 from cocolib.workflow.jupyter.cells import tags
 
@@ -15,6 +19,14 @@ NOTEBOOKS = {
     name: [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source]
     for name, notebook in lab.notebooks().items()
 }
+
+# A reader gets other outputs than the site where there is a slider, or a run of their own to put
+# first. The other notebooks have only cells that the site's build runs, in the same way.
+UNLIKE_THE_SITE = [
+    name
+    for name, cells in NOTEBOOKS.items()
+    if name in catalogue.experiments().values() or any("explorer(" in c.source for c in cells)
+]
 
 # Writing figures as files takes most of a chapter's time, and the build's tests do that.
 # Here they are written only after a slider has moved.
@@ -117,7 +129,15 @@ def run_all(kernel, name, *edits, cells=None):
     return messages
 
 
-@pytest.mark.parametrize("name", [name for name, cells in NOTEBOOKS.items() if cells])
+def test_no_copy_needs_a_name_from_a_check_or_a_solution(tmp_path):
+    """The site's build runs those cells too, but Run All does not."""
+    lab.copy(tmp_path)
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821", tmp_path]
+    done = subprocess.run([*command, "--no-cache"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("name", UNLIKE_THE_SITE)
 def test_run_all_finishes_and_each_slider_redraws_at_both_ends(kernel, name):
     made = sliders(run_all(kernel, name))
     assert bool(made) == any("show.explorer(" in cell.source for cell in NOTEBOOKS[name])

@@ -74,6 +74,11 @@ def test_noise_on_the_inputs_is_new_in_each_epoch_and_leaves_the_sample_alone(mo
     assert torch.equal(trainer.images, standardise(sample.images))
 
 
+def test_a_wide_network_with_no_background_trains_as_by_the_tables():
+    protocol = replace(SMALL, width=17, size=20, epochs=1, input_noise=0.5)
+    assert run(protocol).log[0] == pytest.approx(run(protocol, as_on_gpu=True).log[0], rel=1e-4)
+
+
 def test_the_log_agrees_with_norm_bound():
     protocol = replace(SMALL, random_labels=0.5)
     done = run(protocol)

@@ -16,7 +16,7 @@ from cocolib.core.progress import say
 from cocolib.workflow import pages, unlisted
 from cocolib.workflow.base import one_run
 from cocolib.workflow.chapter import Chapter
-from cocolib.workflow.jupyter import export, jobs, notebooks, site, typeset
+from cocolib.workflow.jupyter import export, jobs, kernels, notebooks, site, typeset
 from cocolib.workflow.jupyter.repository import Repository
 from cocolib.workflow.ownership import Folder
 from cocolib.workflow.report import items, outputs
@@ -127,6 +127,8 @@ def _execute(
     side_by_side = [task for task in plan if is_small and not task.measures_machine]
     alone = [task for task in plan if task not in side_by_side]
     side_by_side.sort(key=lambda task: task.seconds, reverse=True)  # so that all end together
+    if alone:
+        kernels.prepare({})  # while the first kernels wait for their own imports
     execute_all(side_by_side, _MOST_AT_ONCE)
     execute_all(alone, 1)
 

@@ -30,6 +30,7 @@ _LIBRARIES = (
     "ipykernel.debugger",
     "matplotlib.backends.backend_pdf",
     "matplotlib.backends.backend_svg",
+    "pandas.io.formats.style",
     "scipy.stats",
     "torch._dynamo",  # which the first optimiser imports
     "cocolib.workflow.chapter",

@@ -78,6 +78,12 @@ def _server(environment: Mapping[str, str]) -> _Server:
         return _servers[key]
 
 
+def prepare(environment: Mapping[str, str]) -> None:
+    """Start the imports for kernels with these variables now, if they will be forked later."""
+    if can_fork():
+        _server(environment)
+
+
 class _ForkedKernel:
     """A server's child, with the part of `subprocess.Popen` that a provisioner uses."""
 

@@ -41,15 +41,22 @@ def _signs_of_pairs(values: np.ndarray) -> np.ndarray:
     return np.sign(values[..., :, None] - values[..., None, :])
 
 
-def _taus(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Kendall's τ-b along the last axis. SciPy's would take a call for each resample."""
+def _taus(x: np.ndarray, y: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Kendall's τ-b for each row of x and y, on each resample: (rows, resamples).
+
+    SciPy's would take a call for each. Here a pair counts as often as its two members are drawn.
+    """
+    drawn = np.eye(x.shape[1])[indices].sum(axis=-2)
+
+    def over_pairs(values: np.ndarray) -> np.ndarray:
+        return (drawn @ np.nan_to_num(values) * drawn).sum(axis=-1)
+
     x_signs = _signs_of_pairs(x)
     y_signs = _signs_of_pairs(y)
-    net_concordant = (x_signs * y_signs).sum(axis=(-2, -1))
-    untied_in_x = np.abs(x_signs).sum(axis=(-2, -1))
-    untied_in_y = np.abs(y_signs).sum(axis=(-2, -1))
+    untied = over_pairs(np.abs(x_signs)) * over_pairs(np.abs(y_signs))
+    untied[np.isnan(x + y) @ drawn.T > 0] = np.nan  # the resample has a missing value
     with np.errstate(invalid="ignore"):
-        return net_concordant / np.sqrt(untied_in_x * untied_in_y)
+        return over_pairs(x_signs * y_signs) / np.sqrt(untied)
 
 
 def _mean_of_defined(values: np.ndarray) -> np.ndarray:
@@ -65,7 +72,7 @@ def mean_tau(measure: np.ndarray, gap: np.ndarray) -> Interval:
     """
 
     def on_resamples(indices: np.ndarray) -> np.ndarray:
-        return _mean_of_defined(_taus(measure[:, indices], gap[:, indices]))
+        return _mean_of_defined(_taus(measure, gap, indices))
 
     taus = np.array([tau(x, y) for x, y in zip(measure, gap, strict=True)])
     interval = bootstrap_interval(measure.shape[1], on_resamples)
