@@ -90,6 +90,11 @@ class Writer(ir.IRBuilder):
         """The integers at a pointer, as a named tuple of this type."""
         return record(*(self.load(self.at(pointer, i)) for i in range(len(record._fields))))
 
+    def count(self, pointer: Any, record: Any, field: str) -> Any:
+        """Add 1 to one of those `fields`, which threads may share, and give what it was."""
+        counter = self.at(pointer, record._fields.index(field))
+        return self.atomic_rmw("add", counter, INT(1), "monotonic")
+
     def entries(self, table: Any, first: Any, count: int) -> list[Any]:
         """So many entries from the `first`, in the table of 32-bit integers at this address."""
         pointer = self.inttoptr(table, INDEX.as_pointer())

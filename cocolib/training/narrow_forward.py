@@ -2,25 +2,36 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from cocolib.core import jit
+from cocolib.core.threads import together
 from cocolib.training import narrow_kernels
 from cocolib.training.narrow_kernels import LAST_SIDE, SIDE
 from cocolib.training.sparse_forward import Layer
 
 
 def _run(
-    width: int, images: Tensor, parameters: Tensor, features: Tensor, *, backward: bool
-) -> Tensor:
-    """Call a kernel, and return the gradient by the parameters that it leaves."""
-    gradient = torch.zeros_like(parameters)
-    memory = parameters.new_zeros(narrow_kernels.memory_size(width))
-    tensors = images, parameters, features, gradient, memory
-    kernel = narrow_kernels.compiled(width, jit.host(), backward=backward)
-    kernel(len(images), *(tensor.data_ptr() for tensor in tensors))
-    return gradient
+    width: int, images: Tensor, parameters: Tensor, features: Tensor, gradients: Tensor | None
+) -> None:
+    """Write the features. Or, from the gradient by them, write each image's `gradients`."""
+    threads = max(min(torch.get_num_threads(), len(images)), 1)
+    memory = parameters.new_zeros(threads, narrow_kernels.memory_size(width))
+    fields = narrow_kernels.Pass(
+        claimed=0,
+        started=0,
+        n_images=len(images),
+        images=images.data_ptr(),
+        parameters=parameters.data_ptr(),
+        features=features.data_ptr(),
+        gradients=0 if gradients is None else gradients.data_ptr(),
+        memory=memory.data_ptr(),
+    )
+    shared = np.array(fields, dtype=np.int64)
+    kernel = narrow_kernels.compiled(width, jit.host(), backward=gradients is not None)
+    together(kernel, shared.ctypes.data, threads=threads)
 
 
 class _Features(torch.autograd.Function):
@@ -31,14 +42,15 @@ class _Features(torch.autograd.Function):
         context.save_for_backward(parameters, images)
         context.width = width
         features = parameters.new_empty(len(images), width * LAST_SIDE**2)
-        _run(width, images, parameters, features, backward=False)
+        _run(width, images, parameters, features, None)
         return features
 
     @staticmethod
     def backward(context: Any, by_features: Tensor) -> tuple[Tensor, None, None]:
         parameters, images = context.saved_tensors
-        gradient = _run(context.width, images, parameters, by_features.contiguous(), backward=True)
-        return gradient, None, None
+        gradients = parameters.new_empty(len(images), len(parameters))
+        _run(context.width, images, parameters, by_features.contiguous(), gradients)
+        return gradients.sum(0), None, None
 
 
 def outputs(layers: list[Layer], images: Tensor, *_: object) -> Tensor:

@@ -7,6 +7,9 @@ the layers, so its maps never leave the cache. The gradient computes them again 
 A channel's map is a **plane** of the kernel's memory, whose positions are numbered as the pixels
 are. So each tap of a 2x2 filter reads the plane at a fixed shift. The positions past a layer's own
 edge hold values that no output depends on, and their gradient is 0.
+
+Each thread claims the next image until none is left. An image gets a gradient of its own, so the
+numbers do not depend on the threads.
 """
 
 import ctypes
@@ -25,27 +28,28 @@ _LAYERS = 3
 _MARGIN = 32  # zeros before a plane's positions, which the gradient's taps reach
 _PLANE = 832  # numbers in a plane, with its margin and the positions that the taps reach past it
 
-Kernel = Callable[[int, int, int, int, int, int], None]
-"""Takes the fields of `_Arguments`. Python's lock is free while it runs."""
 
+class Pass(NamedTuple):
+    """What the threads share, each an integer or an address."""
 
-class _Arguments(NamedTuple):
-    """Each but the first is an address."""
-
+    claimed: Any
+    """How many images have been taken. The threads count here."""
+    started: Any
+    """Likewise, how many threads have taken a part of the memory."""
     n_images: Any
     images: Any
     parameters: Any
     """For each layer its weights, shaped (outputs, inputs, taps), and then its biases."""
     features: Any
     """The last layer's maps, shaped (images, width, 25, 25), or the gradient by them."""
-    gradient: Any
-    """The gradient by the parameters is added here."""
+    gradients: Any
+    """For each image, the gradient by the parameters."""
     memory: Any
-    """`memory_size` numbers, which start at 0."""
+    """For each thread `memory_size` numbers, which start at 0."""
 
 
 def memory_size(width: int) -> int:
-    """How many numbers a kernel works in: the image, each layer's maps, and their gradients."""
+    """How many numbers a thread works in: the image, each layer's maps, and their gradients."""
     return _PLANE * (1 + 2 * _LAYERS * width)
 
 
@@ -55,7 +59,7 @@ class _Layer(NamedTuple):
     channels: int
     """How many it reads."""
     positions: int
-    """How many of its result's positions come before the last that counts, and that one."""
+    """How many of its result's positions to compute: up to the last within its edge."""
     weights: int
     biases: int
     inputs: Any
@@ -73,9 +77,19 @@ class _Convolutions:
     """Writes a kernel for one width and one processor."""
 
     def __init__(self, width: int, target: Target) -> None:
-        addresses = [FLOAT.as_pointer()] * (len(_Arguments._fields) - 1)
-        self.writer = Writer(ir.FunctionType(ir.VoidType(), [INT, *addresses]))
-        self.arguments = _Arguments(*self.writer.function.args)
+        w = Writer(ir.FunctionType(ir.VoidType(), [INT.as_pointer()]))
+        self.writer = w
+        (self.shared,) = w.function.args
+        fields = w.fields(self.shared, Pass)
+        self.n_images = fields.n_images
+        self.images = w.inttoptr(fields.images, FLOAT.as_pointer())
+        self.parameters = w.inttoptr(fields.parameters, FLOAT.as_pointer())
+        self.features = w.inttoptr(fields.features, FLOAT.as_pointer())
+        self.gradients = w.inttoptr(fields.gradients, FLOAT.as_pointer())
+        memories = w.inttoptr(fields.memory, FLOAT.as_pointer())
+        thread = w.count(self.shared, Pass, "started")
+        self.memory = w.at(memories, (thread, INT(memory_size(width))))
+
         self.width = width
         self.row = ir.VectorType(FLOAT, target.row)
         self.register = ir.VectorType(FLOAT, target.lanes)
@@ -83,15 +97,15 @@ class _Convolutions:
 
         # The sums of a block of channels stay in registers: a row each, or a register for each tap.
         block = _largest_divisor(width, target.block)
-        self.sums = [self.writer.alloca(self.row) for _ in range(block)]
+        self.sums = [w.alloca(self.row) for _ in range(block)]
         block = _largest_divisor(width, target.block // 3)
-        self.products = [[self.writer.alloca(self.register) for _ in _TAPS] for _ in range(block)]
-        self.total = self.writer.alloca(self.register)
+        self.products = [[w.alloca(self.register) for _ in _TAPS] for _ in range(block)]
+        self.total = w.alloca(self.register)
         self.layers = self._lay_out()
 
     def _lay_out(self) -> list[_Layer]:
         def plane(index: int) -> Any:
-            return self.writer.at(self.arguments.memory, index * _PLANE + _MARGIN)
+            return self.writer.at(self.memory, index * _PLANE + _MARGIN)
 
         maps = [plane(0), *(plane(1 + index * self.width) for index in range(_LAYERS))]
         by_maps = [None, *(plane(1 + (_LAYERS + index) * self.width) for index in range(_LAYERS))]
@@ -109,29 +123,35 @@ class _Convolutions:
     def forward(self) -> Any:
         """The kernel that writes the features, as a module."""
         w = self.writer
-        with w.loop(INT(0), self.arguments.n_images) as image:
+        with w.loop(self._claim(), self.n_images, self._claim) as image:
             self._through_layers(image)
             self._for_each_line(image, self._copy_out)
         w.ret_void()
         return w.module
 
     def backward(self) -> Any:
-        """The kernel that reads the gradient by the features, and adds that by the parameters."""
+        """The kernel that reads the gradient by the features, and writes that by the parameters."""
         w = self.writer
-        with w.loop(INT(0), self.arguments.n_images) as image:
+        n_parameters = self.layers[-1].biases + self.width
+        with w.loop(self._claim(), self.n_images, self._claim) as image:
+            gradient = w.at(self.gradients, (image, INT(n_parameters)))
             self._through_layers(image)
             self._for_each_line(image, self._copy_in)
             for layer in reversed(self.layers):
-                self._add_to_weights_gradient(layer)
-                self._add_to_biases_gradient(layer)
+                self._by_weights(layer, w.at(gradient, layer.weights))
+                self._by_biases(layer, w.at(gradient, layer.biases))
                 if layer.by_inputs is not None:
                     self._pass_gradient_back(layer)
         w.ret_void()
         return w.module
 
+    def _claim(self, _previous: Any = None) -> Any:
+        """The index of an image that no other thread has."""
+        return self.writer.count(self.shared, Pass, "claimed")
+
     def _through_layers(self, image: Any) -> None:
         w = self.writer
-        pixels = w.at(self.arguments.images, (image, INT(SIDE**2)))
+        pixels = w.at(self.images, (image, INT(SIDE**2)))
         with self._steps(SIDE**2, self.register.count) as position:
             part = w.load_vector(w.at(pixels, position), self.register)
             w.store_vector(part, w.at(self.layers[0].inputs, position))
@@ -141,14 +161,14 @@ class _Convolutions:
     def _convolve(self, layer: _Layer) -> None:
         """A layer's outputs from its inputs."""
         w = self.writer
-        weights = w.at(self.arguments.parameters, layer.weights)
+        weights = w.at(self.parameters, layer.weights)
         per_output = layer.channels * len(_TAPS)
         with (
             self._steps(layer.positions, self.row.count) as position,
             self._steps(self.width, len(self.sums)) as first,
         ):
             for index, total in enumerate(self.sums):
-                bias = w.at(self.arguments.parameters, layer.biases + index, first)
+                bias = w.at(self.parameters, layer.biases + index, first)
                 w.store(w.broadcast(bias, self.row.count), total)
             with w.loop(INT(0), INT(layer.channels)) as channel:
                 inputs = w.at(layer.inputs, (channel, INT(_PLANE)), position)
@@ -163,7 +183,7 @@ class _Convolutions:
     def _pass_gradient_back(self, layer: _Layer) -> None:
         """The gradient by the sums of the layer before, from that by this one's."""
         w = self.writer
-        weights = w.at(self.arguments.parameters, layer.weights)
+        weights = w.at(self.parameters, layer.weights)
         per_output = layer.channels * len(_TAPS)
         with (
             self._steps(layer.positions + _TAPS[-1], self.row.count) as position,
@@ -189,9 +209,9 @@ class _Convolutions:
                 weight = w.broadcast(w.at(filters, index * pitch + tap), self.row.count)
                 w.store(w.multiply_add(weight, values, w.load(total)), total)
 
-    def _add_to_weights_gradient(self, layer: _Layer) -> None:
+    def _by_weights(self, layer: _Layer, gradient: Any) -> None:
+        """Write the gradient by a layer's weights, at this address."""
         w = self.writer
-        gradient = w.at(self.arguments.gradient, layer.weights)
         per_output = layer.channels * len(_TAPS)
         with (
             self._steps(self.width, len(self.products)) as first,
@@ -206,7 +226,7 @@ class _Convolutions:
             filters = w.at(gradient, (first, INT(per_output)), (channel, INT(len(_TAPS))))
             for index, totals in enumerate(self.products):
                 for tap, total in enumerate(totals):
-                    self._add_lanes(total, w.at(filters, index * per_output + tap))
+                    w.store(w.sum_of_lanes(w.load(total)), w.at(filters, index * per_output + tap))
 
     def _add_products(self, inputs: Any, by_outputs: Any) -> None:
         """Each tap's inputs, times the gradient in each of a block of planes."""
@@ -217,25 +237,21 @@ class _Convolutions:
             for values, total in zip(under_taps, totals, strict=True):
                 w.store(w.multiply_add(gradient, values, w.load(total)), total)
 
-    def _add_to_biases_gradient(self, layer: _Layer) -> None:
+    def _by_biases(self, layer: _Layer, gradient: Any) -> None:
+        """Write the gradient by a layer's biases, at this address."""
         w = self.writer
         with w.loop(INT(0), INT(self.width)) as channel:
             w.store(self.register(None), self.total)
             with self._steps(layer.positions, self.register.count) as position:
                 by_outputs = w.at(layer.by_outputs, (channel, INT(_PLANE)), position)
-                gradient = w.load_vector(by_outputs, self.register)
-                w.store(w.fadd(w.load(self.total), gradient), self.total)
-            self._add_lanes(self.total, w.at(self.arguments.gradient, layer.biases, channel))
-
-    def _add_lanes(self, total: Any, number: Any) -> None:
-        """Add all the lanes of the register at one address to the number at another."""
-        w = self.writer
-        w.store(w.fadd(w.load(number), w.sum_of_lanes(w.load(total))), number)
+                values = w.load_vector(by_outputs, self.register)
+                w.store(w.fadd(w.load(self.total), values), self.total)
+            w.store(w.sum_of_lanes(w.load(self.total)), w.at(gradient, channel))
 
     def _for_each_line(self, image: Any, copy: Callable[[Any, Any], None]) -> None:
         """Call `copy` with each line of an image's features, and that line's offset in planes."""
         w = self.writer
-        features = w.at(self.arguments.features, (image, INT(self.width * LAST_SIDE**2)))
+        features = w.at(self.features, (image, INT(self.width * LAST_SIDE**2)))
         with w.loop(INT(0), INT(self.width)) as channel, w.loop(INT(0), INT(LAST_SIDE)) as y:
             line = w.at(features, (channel, INT(LAST_SIDE**2)), (y, INT(LAST_SIDE)))
             copy(line, w.add(w.mul(channel, INT(_PLANE)), w.mul(y, INT(SIDE))))
@@ -263,9 +279,8 @@ class _Convolutions:
 
 
 @functools.cache
-def compiled(width: int, target: Target, *, backward: bool) -> Kernel:
-    """The forward or the backward kernel of a network of this width."""
+def compiled(width: int, target: Target, *, backward: bool) -> Callable[[int], None]:
+    """The forward or the backward kernel for this width. It takes the address of a `Pass`."""
     convolutions = _Convolutions(width, target)
     module = convolutions.backward() if backward else convolutions.forward()
-    addresses = [ctypes.c_void_p] * (len(_Arguments._fields) - 1)
-    return ctypes.CFUNCTYPE(None, ctypes.c_int64, *addresses)(loaded(module, target))
+    return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(loaded(module, target))

@@ -39,6 +39,15 @@ def test_narrower_processors_give_the_same(target, monkeypatch):
     check(SparseCNN(width=8), torch.randn(2, 1, 28, 28))
 
 
+def test_more_threads_than_cores_give_the_same():
+    before = torch.get_num_threads()
+    torch.set_num_threads(5)
+    try:
+        check(SparseCNN(width=8), torch.randn(23, 1, 28, 28))
+    finally:
+        torch.set_num_threads(before)
+
+
 def test_an_arm_processor_gets_vector_code():
     module, machine = jit.optimised(narrow_kernels._Convolutions(4, NEON).backward(), NEON)
     assert "fmla\tv" in machine.emit_assembly(module)

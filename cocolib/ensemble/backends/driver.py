@@ -81,7 +81,7 @@ class _Driver:
         self.writer = w
         (self.shared,) = w.function.args
         self.fields = w.fields(self.shared, Pass)
-        thread = self._count("started")
+        thread = w.count(self.shared, Pass, "started")
         self.memory = w.at(w.inttoptr(self.fields.memory, floats), (thread, self.fields.n_memory))
         self.tasks = w.inttoptr(self.fields.tasks, integers)
         self.calls = w.inttoptr(self.fields.calls, integers)
@@ -113,12 +113,7 @@ class _Driver:
 
     def _claim(self, _previous: Any = None) -> Any:
         """The index of a task that no other thread has."""
-        return self._count("claimed")
-
-    def _count(self, field: str) -> Any:
-        """Add 1 to a field of the pass, and give what it was."""
-        counter = self.writer.at(self.shared, Pass._fields.index(field))
-        return self.writer.atomic_rmw("add", counter, INT(1), "monotonic")
+        return self.writer.count(self.shared, Pass, "claimed")
 
     def _load_images(self, task: Task) -> None:
         """Copy the task's images to the start of the thread's memory, one to a lane."""

@@ -112,6 +112,8 @@ class TrainingRun(base.Unit):
     def seconds(self) -> float:
         """Roughly how long the run takes on two cores."""
         images = self.epochs * self.size * (1 if self.equal_steps else self.fraction)
+        if self.width < WIDTH_THAT_REPAYS_TABLES:
+            return 0.3 + images * (3e-5 + 8e-6 * self.width)
         seconds_per_image = 1e-4 + 7e-6 * self.width + 1.2e-7 * self.width**2
         return 1 + images * seconds_per_image
 
