@@ -31,7 +31,7 @@ _BLOCKS = 10  # the most parts that a batch is run in
 
 
 def _counts(pairs: Pairs, networks: np.ndarray, span: slice = slice(None)) -> np.ndarray:
-    """The race keeps its counts in NumPy, which is the quicker on so few numbers."""
+    """Each network's disagreements in the span, in NumPy, which is quicker on so few numbers."""
     return pairs(torch.from_numpy(networks), span).numpy()
 
 

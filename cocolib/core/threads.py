@@ -45,16 +45,23 @@ def spread(work: Callable[[Task], None], tasks: Sequence[Task], *, threads: int)
         pass
 
 
+@functools.cache
+def _first_process() -> int:
+    """The process that first called `together`. GNU's OpenMP would hang in a fork of it."""
+    return os.getpid()
+
+
 def together(function: Any, argument: int, *, threads: int) -> None:
     """Call a C function with one address on several threads, and return once all have ended.
 
-    The calls must take from one store of work until it is empty. They run on PyTorch's own threads,
-    which spin for a while after each operation, and so would slow any others by a quarter.
+    The calls must take from one store of work until it is empty. Where possible they run on
+    PyTorch's own threads. Those spin for a while after each operation, and so would take a quarter
+    of the time from threads of ours.
     """
-    if _OPENMP is not None:
+    if _OPENMP is not None and os.getpid() == _first_process():
         _OPENMP(function, ctypes.c_void_p(argument), threads, 0)
         return
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(threads - 1):
             pool.submit(function, argument)
-        function(argument)
+        function(argument)  # so that an interrupt is heard only once the store is empty

@@ -9,8 +9,7 @@ from torch import Tensor
 from cocolib.core import jit
 from cocolib.core.threads import together
 from cocolib.training import narrow_kernels
-from cocolib.training.narrow_kernels import LAST_SIDE, SIDE
-from cocolib.training.sparse_forward import Layer
+from cocolib.training.sparse_forward import LAST_SIDE, SIDE, Layer
 
 
 def _run(
@@ -46,6 +45,7 @@ class _Features(torch.autograd.Function):
         return features
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(context: Any, by_features: Tensor) -> tuple[Tensor, None, None]:
         parameters, images = context.saved_tensors
         gradients = parameters.new_empty(len(images), len(parameters))
@@ -54,7 +54,12 @@ class _Features(torch.autograd.Function):
 
 
 def outputs(layers: list[Layer], images: Tensor, *_: object) -> Tensor:
-    """``model(images)``. It takes the arguments of `sparse_forward.outputs`, and needs two."""
+    """``model(images)``, in float32. It ignores the other arguments of `sparse_forward.outputs`."""
+    if images.shape[1:] != (1, SIDE, SIDE) or not images.is_floating_point():
+        raise ValueError(
+            f"the network takes standardised images shaped (n, 1, {SIDE}, {SIDE}); "
+            f"got {images.dtype} shaped {tuple(images.shape)}"
+        )
     *convolutions, head = layers
     width = len(convolutions[0].direction)
     parts = []
@@ -63,7 +68,8 @@ def outputs(layers: list[Layer], images: Tensor, *_: object) -> Tensor:
         parts += [weight.flatten(), weight.new_zeros(width) if layer.bias is None else layer.bias]
     # The kernels read raw memory, so the type and the layout are made certain here.
     parameters = torch.cat(parts).to("cpu", torch.float32)
-    pixels = images.to(parameters).reshape(len(images), SIDE**2).contiguous()
+    pixels = images.to(parameters).contiguous()
     features = _Features.apply(parameters, pixels, width)  # type: ignore[no-untyped-call]
-    scores = (head.direction @ features.T).T  # a wide product is quicker when turned over
+    with torch.autocast("cpu", enabled=False):  # which would keep the head's first weights
+        scores = (head.direction @ features.T).T  # a wide product is quicker when turned over
     return scores if head.bias is None else scores + head.bias

@@ -14,19 +14,20 @@ numbers do not depend on the threads.
 
 import ctypes
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 
 from cocolib.core.jit import FLOAT, INT, Target, Writer, loaded
+from cocolib.training.sparse_forward import LAST_SIDE, SIDE, TAPS
 
-SIDE = 28  # of an image
-LAST_SIDE = 25  # of the last layer's maps
-_TAPS = 0, 1, SIDE, SIDE + 1  # how far past a position each one that it reads is numbered
 _LAYERS = 3
-_MARGIN = 32  # zeros before a plane's positions, which the gradient's taps reach
-_PLANE = 832  # numbers in a plane, with its margin and the positions that the taps reach past it
+_WIDEST_ROW = 32  # numbers, on any processor
+_MARGIN = 32  # numbers on each side of a plane's positions, more than any tap reaches
+_PLANE = _MARGIN + _WIDEST_ROW * math.ceil((SIDE - 1) * SIDE / _WIDEST_ROW) + _MARGIN
+"""The numbers in a plane: the first layer's positions, in whole rows, and the margins."""
 
 
 class Pass(NamedTuple):
@@ -54,19 +55,21 @@ def memory_size(width: int) -> int:
 
 
 class _Layer(NamedTuple):
-    """Where a layer's numbers are: offsets in the parameters, and addresses of first planes."""
+    """Where a layer's numbers are: offsets in the parameters, and addresses of first planes.
+
+    A name that starts with ``by_`` is the gradient by those numbers, taken before their ReLU.
+    """
 
     channels: int
-    """How many it reads."""
+    """The number of input channels."""
     positions: int
-    """How many of its result's positions to compute: up to the last within its edge."""
+    """The number of output positions, up to the last within the layer's edge."""
     weights: int
     biases: int
     inputs: Any
     outputs: Any
     by_inputs: Any
     by_outputs: Any
-    """The gradient by its sums, which are its outputs before the ReLU."""
 
 
 def _largest_divisor(number: int, most: int) -> int:
@@ -95,11 +98,12 @@ class _Convolutions:
         self.register = ir.VectorType(FLOAT, target.lanes)
         self.line = ir.VectorType(FLOAT, LAST_SIDE)
 
-        # The sums of a block of channels stay in registers: a row each, or a register for each tap.
+        # The sums of a block of channels stay in registers. A channel's output takes a row, which
+        # is two. Its weights' gradient takes one for each tap, and the taps' inputs need room too.
         block = _largest_divisor(width, target.block)
         self.sums = [w.alloca(self.row) for _ in range(block)]
         block = _largest_divisor(width, target.block // 3)
-        self.products = [[w.alloca(self.register) for _ in _TAPS] for _ in range(block)]
+        self.products = [[w.alloca(self.register) for _ in TAPS] for _ in range(block)]
         self.total = w.alloca(self.register)
         self.layers = self._lay_out()
 
@@ -114,7 +118,7 @@ class _Convolutions:
         for index in range(_LAYERS):
             channels = self.width if index else 1
             side = SIDE - 1 - index
-            biases = start + self.width * channels * len(_TAPS)
+            biases = start + self.width * channels * len(TAPS)
             planes = *maps[index : index + 2], *by_maps[index : index + 2]
             layers.append(_Layer(channels, (side - 1) * SIDE + side, start, biases, *planes))
             start = biases + self.width
@@ -162,7 +166,7 @@ class _Convolutions:
         """A layer's outputs from its inputs."""
         w = self.writer
         weights = w.at(self.parameters, layer.weights)
-        per_output = layer.channels * len(_TAPS)
+        per_output = layer.channels * len(TAPS)
         with (
             self._steps(layer.positions, self.row.count) as position,
             self._steps(self.width, len(self.sums)) as first,
@@ -172,7 +176,7 @@ class _Convolutions:
                 w.store(w.broadcast(bias, self.row.count), total)
             with w.loop(INT(0), INT(layer.channels)) as channel:
                 inputs = w.at(layer.inputs, (channel, INT(_PLANE)), position)
-                filters = w.at(weights, (first, INT(per_output)), (channel, INT(len(_TAPS))))
+                filters = w.at(weights, (first, INT(per_output)), (channel, INT(len(TAPS))))
                 self._add_taps(inputs, 1, filters, per_output)
             for index, total in enumerate(self.sums):
                 value = w.load(total)
@@ -184,17 +188,17 @@ class _Convolutions:
         """The gradient by the sums of the layer before, from that by this one's."""
         w = self.writer
         weights = w.at(self.parameters, layer.weights)
-        per_output = layer.channels * len(_TAPS)
+        per_output = layer.channels * len(TAPS)
         with (
-            self._steps(layer.positions + _TAPS[-1], self.row.count) as position,
+            self._steps(layer.positions + TAPS[-1], self.row.count) as position,
             self._steps(layer.channels, len(self.sums)) as first,
         ):
             for total in self.sums:
                 w.store(self.row(None), total)
             with w.loop(INT(0), INT(self.width)) as channel:
                 by_outputs = w.at(layer.by_outputs, (channel, INT(_PLANE)), position)
-                filters = w.at(weights, (channel, INT(per_output)), (first, INT(len(_TAPS))))
-                self._add_taps(by_outputs, -1, filters, len(_TAPS))
+                filters = w.at(weights, (channel, INT(per_output)), (first, INT(len(TAPS))))
+                self._add_taps(by_outputs, -1, filters, len(TAPS))
             for index, total in enumerate(self.sums):
                 place = (first, INT(_PLANE)), index * _PLANE, position
                 gradient = self._through_relu(w.load(total), w.at(layer.inputs, *place))
@@ -203,7 +207,7 @@ class _Convolutions:
     def _add_taps(self, plane: Any, direction: int, filters: Any, pitch: int) -> None:
         """Add one plane under a filter to each of the sums. Their filters are `pitch` apart."""
         w = self.writer
-        for tap, shift in enumerate(_TAPS):
+        for tap, shift in enumerate(TAPS):
             values = w.load_vector(w.at(plane, direction * shift), self.row)
             for index, total in enumerate(self.sums):
                 weight = w.broadcast(w.at(filters, index * pitch + tap), self.row.count)
@@ -212,7 +216,7 @@ class _Convolutions:
     def _by_weights(self, layer: _Layer, gradient: Any) -> None:
         """Write the gradient by a layer's weights, at this address."""
         w = self.writer
-        per_output = layer.channels * len(_TAPS)
+        per_output = layer.channels * len(TAPS)
         with (
             self._steps(self.width, len(self.products)) as first,
             w.loop(INT(0), INT(layer.channels)) as channel,
@@ -223,7 +227,7 @@ class _Convolutions:
             with self._steps(layer.positions, self.register.count) as position:
                 inputs = w.at(layer.inputs, (channel, INT(_PLANE)), position)
                 self._add_products(inputs, w.at(layer.by_outputs, (first, INT(_PLANE)), position))
-            filters = w.at(gradient, (first, INT(per_output)), (channel, INT(len(_TAPS))))
+            filters = w.at(gradient, (first, INT(per_output)), (channel, INT(len(TAPS))))
             for index, totals in enumerate(self.products):
                 for tap, total in enumerate(totals):
                     w.store(w.sum_of_lanes(w.load(total)), w.at(filters, index * per_output + tap))
@@ -231,7 +235,7 @@ class _Convolutions:
     def _add_products(self, inputs: Any, by_outputs: Any) -> None:
         """Each tap's inputs, times the gradient in each of a block of planes."""
         w = self.writer
-        under_taps = [w.load_vector(w.at(inputs, shift), self.register) for shift in _TAPS]
+        under_taps = [w.load_vector(w.at(inputs, shift), self.register) for shift in TAPS]
         for index, totals in enumerate(self.products):
             gradient = w.load_vector(w.at(by_outputs, index * _PLANE), self.register)
             for values, total in zip(under_taps, totals, strict=True):

@@ -15,11 +15,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_SIDE = 28  # of an image
-_LAST_SIDE = 25  # of the last layer's maps
-_TAPS = 0, 1, _SIDE, _SIDE + 1  # how far past a position each one that it reads is numbered
-_REACH = _TAPS[-1]
-_NOWHERE = _SIDE**2 - 1  # a position past every layer's edge
+SIDE = 28  # of an image
+LAST_SIDE = 25  # of the last layer's maps
+TAPS = 0, 1, SIDE, SIDE + 1  # how far past a position each one that it reads is numbered
+_REACH = TAPS[-1]
+_NOWHERE = SIDE**2 - 1  # a position past every layer's edge
 
 
 class Layer(NamedTuple):
@@ -105,8 +105,8 @@ def _table_indices(live: Tensor, room: int) -> tuple[Tensor, Tensor, Tensor, Ten
     used = (numbers > 0) & (numbers <= live.sum())
     padded_rows = F.pad(rows, (_REACH, 2 * _REACH + 1))
     centres = positions.where(used, count + _REACH)  # spare rows see zeros
-    taps = torch.stack([padded_rows[_REACH + s :].index_select(0, centres) for s in _TAPS], 1)
-    readers = torch.stack([padded_rows[_REACH - s :].index_select(0, centres) for s in _TAPS], 1)
+    taps = torch.stack([padded_rows[_REACH + s :].index_select(0, centres) for s in TAPS], 1)
+    readers = torch.stack([padded_rows[_REACH - s :].index_select(0, centres) for s in TAPS], 1)
     destinations = 4 * readers + numbers[:4]
     return rows, positions.where(used, _NOWHERE), used, taps.flatten(), destinations
 
@@ -136,7 +136,7 @@ def outputs(
         table = activations + level.neg()  # which has a quicker gradient than a subtraction
 
     head = layers[-1]
-    weight = head.direction.view(10, -1, _LAST_SIDE, _LAST_SIDE)
+    weight = head.direction.view(10, -1, LAST_SIDE, LAST_SIDE)
     on_background = (weight.sum((2, 3)) * level).sum(1) + (0 if head.bias is None else head.bias)
     maps = _Gather.apply(table.to(dtype), rows, positions[:, None]).view(len(images), -1)  # type: ignore[no-untyped-call]
     on_every_position = F.pad(weight.permute(0, 2, 3, 1), (0, 0, 0, 3, 0, 3)).flatten(1)

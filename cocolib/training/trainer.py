@@ -30,7 +30,8 @@ _ONE_AT_A_TIME = threading.RLock()
 _LOSS_SCALE = 2.0**12  # lifts gradients into float16's range; a power of two changes no digit
 _STEPS_THAT_REPAY_COMPILING = 10_000
 _STEPS_IN_A_GRAPH = 12  # so that one Python can keep many runs' streams full
-WIDTH_THAT_REPAYS_TABLES = 17  # on a CPU
+WIDTH_THAT_REPAYS_TABLES = 17
+"""On a CPU, a narrower network takes `narrow_forward` in place of `sparse_forward`."""
 _POSITIONS = 28 * 28
 _SPARE_ROWS = 4  # in a table, beyond those of the live positions
 

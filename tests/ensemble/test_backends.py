@@ -1,6 +1,8 @@
 """Conformance: every back end gives the outputs of the plain modules."""
 
+import multiprocessing
 import random
+import sys
 
 import pytest
 import torch
@@ -109,6 +111,22 @@ def test_blocks_give_their_own_part_of_a_pass(threads, monkeypatch, on_openmp):
     program = Program(plan_of(networks, x.shape[1:]), CPU)
     found = program.outputs(x, chosen, blocks_of(needed.numpy()))
     torch.testing.assert_close(found.mT[needed], expected.mT[needed], rtol=0, atol=1e-5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_fork_keeps_off_its_parents_openmp(threads, monkeypatch):
+    """GNU's would hang there. LLVM's would not, so here it is replaced by one that fails."""
+    threads(2)
+    space, images = cc.Ensemble([CNN(), CNN()], device="cpu"), torch.rand(40, 1, 28, 28)
+    expected = space.signs(images).numpy()
+    monkeypatch.setattr("cocolib.core.threads._OPENMP", lambda *_: sys.exit(2))
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(int((space.signs(images).numpy() != expected).any())), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_tasks_cover_a_pass_once_and_end_small():

@@ -48,6 +48,19 @@ def test_more_threads_than_cores_give_the_same():
         torch.set_num_threads(before)
 
 
+def test_autocast_changes_nothing():
+    layers, images = sparse_forward.tensors(SparseCNN(width=8)), torch.randn(3, 1, 28, 28)
+    with torch.autocast("cpu"):
+        found = narrow_forward.outputs(layers, images)
+    assert torch.equal(found, narrow_forward.outputs(layers, images))
+
+
+@pytest.mark.parametrize("images", [torch.ones(2, 4, 14, 14), torch.ones(2, 1, 28, 28).byte()])
+def test_other_images_are_refused(images):
+    with pytest.raises(ValueError, match="takes standardised images"):
+        narrow_forward.outputs(sparse_forward.tensors(SparseCNN(width=8)), images)
+
+
 def test_an_arm_processor_gets_vector_code():
     module, machine = jit.optimised(narrow_kernels._Convolutions(4, NEON).backward(), NEON)
     assert "fmla\tv" in machine.emit_assembly(module)

@@ -45,9 +45,9 @@ class Pass(NamedTuple):
     networks: int
     """Their indices in the plan."""
     places: int
-    """Indices of those networks, in the order of the tasks."""
+    """Indices into `networks` and into the results, in the order in which the tasks take them."""
     picks: int
-    """Likewise, indices of the images."""
+    """Likewise, indices into the images."""
     lanes: int
     images: int
     """(images, channels, positions). A row of them goes to the start of the thread's memory."""

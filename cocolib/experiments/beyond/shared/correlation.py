@@ -54,7 +54,8 @@ def _taus(x: np.ndarray, y: np.ndarray, indices: np.ndarray) -> np.ndarray:
     x_signs = _signs_of_pairs(x)
     y_signs = _signs_of_pairs(y)
     untied = over_pairs(np.abs(x_signs)) * over_pairs(np.abs(y_signs))
-    untied[np.isnan(x + y) @ drawn.T > 0] = np.nan  # the resample has a missing value
+    is_missing = np.isnan(x) | np.isnan(y)
+    untied[is_missing @ drawn.T > 0] = np.nan
     with np.errstate(invalid="ignore"):
         return over_pairs(x_signs * y_signs) / np.sqrt(untied)
 
