@@ -37,7 +37,11 @@ def draw(factory: Factory, indices: range, seed: int) -> PrivateNetworks:
             our_seed = reseed(seed, "network", index)
             network = _on_cpu(factory)
             reseeds = reseeds or torch.initial_seed() != our_seed
-            networks.append(snapshot(network) if needs_copy else network.eval())
+            if needs_copy:
+                network = snapshot(network)
+            elif network.training:  # most built-in networks start in evaluation mode
+                network.eval()
+            networks.append(network)
     if reseeds and len(networks) > 1 and origin_of(networks[0], networks[1]) is Origin.FIXED:
         raise ValueError(
             f"the factory sets a seed, so all {len(networks)} networks have the same weights. "
