@@ -71,4 +71,6 @@ def fill_levels(images: Tensor, fill: Fill) -> Tensor:
 
 def resample(images: Tensor, grid: Tensor, levels: Tensor, mode: str = "bilinear") -> Tensor:
     """Sample at the points of a grid, on which the images span [-1, 1] and `levels` lie beyond."""
+    if not levels.any():
+        return F.grid_sample(images, grid, mode, align_corners=False)
     return F.grid_sample(images - levels, grid, mode, align_corners=False).add_(levels)

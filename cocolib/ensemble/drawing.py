@@ -1,5 +1,6 @@
 """Draw networks from a factory, and tell whether they are really random."""
 
+import contextlib
 import enum
 import functools
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from torch.nn.parameter import is_lazy
 
 from cocolib.core.contract.copying import reachable, snapshot
 from cocolib.core.contract.networks import batch_norms
+from cocolib.core.garbage import not_collected
 from cocolib.core.seeds import reseed, seeded
 
 Factory = Callable[[], nn.Module]
@@ -32,7 +34,8 @@ def draw(factory: Factory, indices: range, seed: int) -> PrivateNetworks:
     needs_copy = not _is_built_in(factory)
     networks = []
     reseeds = False
-    with seeded(seed):
+    # What a user's factory made becomes garbage once it is copied, and may be large.
+    with seeded(seed), contextlib.nullcontext() if needs_copy else not_collected():
         for index in indices:
             our_seed = reseed(seed, "network", index)
             network = _on_cpu(factory)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from cocolib.core.garbage import not_collected
 from cocolib.ensemble.plan import Plan, Shape, Step, Unsupported
 from cocolib.ensemble.stand_in import Recording, StandIn
 
@@ -18,6 +19,7 @@ _USUAL_IMAGE = 1, 28, 28
 _KNOWN_PACKAGES = "torch.nn.modules.", "cocolib.models."
 
 
+@not_collected()
 def plan_of(networks: Sequence[nn.Module], input_shape: Sequence[int] | None) -> Plan:
     """The plan for inputs of this shape, or `Unsupported`. With no shape it is a forecast.
 

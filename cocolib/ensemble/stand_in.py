@@ -6,6 +6,7 @@ step has replaced, as a skip connection must. The weights are real tensors, howe
 computes them.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -49,8 +50,13 @@ def _is_plain_float32(tensor: Tensor) -> bool:
     return type(tensor) in (Tensor, nn.Parameter) and tensor.dtype == torch.float32
 
 
+@functools.lru_cache(maxsize=16)  # a thousand networks ask for the same few
+def _constant(number: float) -> Tensor:
+    return _ONE * number
+
+
 def _as_tensor(value: Any) -> Tensor:
-    return value if isinstance(value, Tensor) else _ONE * float(value)
+    return value if isinstance(value, Tensor) else _constant(float(value))
 
 
 class StandIn:
@@ -198,7 +204,7 @@ class StandIn:
         self._require_fit(len(running_mean) == self._shape[0])
         gain = _ONE if weight is None else weight
         shift = _ZERO if bias is None else bias
-        tensors = gain, shift, running_mean, running_var, _ONE * eps
+        tensors = gain, shift, running_mean, running_var, _constant(eps)
         return self._record(Step("norm", self._shape, tensors))
 
     def _windowed_shape(self, channels: int, window: Sizes, stride: Sizes, padding: Sizes) -> Shape:

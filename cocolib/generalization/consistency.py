@@ -166,7 +166,7 @@ class Baseline:
         """A batch's top classes, and the features whose similarity is measured."""
         classifier = self._model.classifier
         if self._layer is None:
-            outputs = classifier.outputs(batch)
+            outputs = classifier.quick_outputs(batch)
             features = outputs
         else:
             outputs, features = self._outputs_and_layer(batch, self._layer)

@@ -50,6 +50,11 @@ class Classifier:
         """What the network returns, shaped (inputs, outputs), on the CPU."""
         return torch.cat([self._batch_outputs(part) for part in prepared.split(self.batch_size)])
 
+    @measuring()
+    def quick_outputs(self, batch: Tensor) -> Tensor:
+        """The `outputs` for one batch, by a `QuickFunction`. That may call the network again."""
+        return _finite(self._quick_function(batch))
+
     def logits(self, prepared: Tensor) -> Tensor:
         """Logits in float64, shaped (inputs, classes), on the CPU."""
         return self.convention.head.logits(self.outputs(prepared))
@@ -74,7 +79,7 @@ class Classifier:
     def _settled_logits(self, batch: Tensor) -> Tensor:
         """Rounding depends on the batch, so an input with a near-tie is run again by itself."""
         head = self.convention.head
-        outputs = _finite(self._quick_function(batch))
+        outputs = self.quick_outputs(batch)
         logits = head.logits(outputs)
         last_digit = torch.finfo(torch.result_type(outputs, 1.0)).eps
         share = max(_NEAR_TIE, _NEAR_TIE_ROUNDINGS * last_digit)
