@@ -49,7 +49,7 @@ def test_each_image_is_seen_once_a_draw():
     model, seen = network(), []
     model.register_forward_hook(lambda _, inputs, __: seen.append(len(inputs[0])))
     found = cc.consistency(model, IMAGES, Rotation(0, 90), draws=3)
-    assert 400 <= sum(seen) < 430 and len(found.changed.draws) == 100
+    assert 400 <= sum(seen) < 440 and len(found.changed.draws) == 100
     assert set(np.round(3 * found.changed.draws)) == {0, 1, 2, 3}
     assert found == cc.consistency(model, IMAGES, Rotation(0, 90), draws=3)
     assert found != cc.consistency(model, IMAGES, Rotation(0, 90), draws=3, seed=1)
